@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Most tests wait on real servers, so more of them than there are cores can run at once.
+JOBS ?= 3
+
+.PHONY: run test test-slow lint bench generate programs
+
+run: .venv/.run
+	$(BIN)/workerwatch serve --with-agent $(if $(or $(WORKERWATCH_REDIS),$(findstring --redis,$(ARGS))),,--data-dir .data) $(ARGS)
+
+test: lint programs
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+test-slow: .venv/.dev
+	scripts/get-programs test slow
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	MYPYPATH=exporter:registry $(BIN)/mypy $(wildcard grafana/*.py scripts/*.py)
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/.dev
+	scripts/get-programs test bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Rewrites the committed files that are made from code; tests fail while they are stale.
+generate: .venv/.dev
+	$(BIN)/python -m scripts.write_reference
+	$(BIN)/python -m grafana
+
+programs:
+	scripts/get-programs test
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "workerwatch needs Python 3.11 or later; try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@ .venv/.run

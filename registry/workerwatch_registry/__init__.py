@@ -1,0 +1,1 @@
+"""The registry: takes heartbeats, knows who is alive, and tells Prometheus."""
