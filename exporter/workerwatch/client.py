@@ -1,0 +1,203 @@
+"""The typed client of the native API."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from workerwatch import wire
+from workerwatch.errors import Unavailable
+from workerwatch.transport import Query, Transport
+
+T = TypeVar("T")
+
+
+class Client:
+    """A synchronous client, safe to share between threads.
+
+    Arguments left out come from `WORKERWATCH_URL`, `_KEY`, `_SECRET` and `_CA_FILE`. Every call raises
+    `Unavailable` when it is worth repeating and `Refused` when it is not.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        key: str | None = None,
+        secret: str | None = None,
+        timeout: float = 10.0,
+        ca_file: str | None = None,
+    ) -> None:
+        self._transport = Transport(url, key, secret, timeout, ca_file)
+
+    @property
+    def url(self) -> str:
+        """The registry's address."""
+        return self._transport.url
+
+    def report(self, reports: wire.Report | Sequence[wire.Report]) -> wire.Receipt:
+        """Send heartbeats. Of a sequence, the bad ones are named in the receipt and the rest are kept."""
+        return self._call("POST", "reports", wire.Receipt, body=reports)
+
+    def observe(self, observations: wire.Observation | Sequence[wire.Observation]) -> wire.Receipt:
+        """Say what a bridge or a manager knows about workers. A sequence is treated as by `report`."""
+        return self._call("POST", "observations", wire.Receipt, body=observations)
+
+    def report_source(self, source: wire.SourceReport) -> wire.Receipt:
+        """Send the heartbeat of a bridge or a manager."""
+        return self._call("POST", "sources", wire.Receipt, body=source)
+
+    def update_directory(self, update: wire.DirectoryUpdate) -> wire.Receipt:
+        """Set or refresh queues and tasks."""
+        return self._call("POST", "directory", wire.Receipt, body=update)
+
+    def worker_page(
+        self,
+        *,
+        state: Sequence[str] = (),
+        tag: Sequence[str] = (),
+        queue: str | None = None,
+        id: str | None = None,  # noqa: A002 - the name of the filter
+        seen_within: float | None = None,
+        source: str | None = None,
+        search: str | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> wire.WorkerPage:
+        """One page of workers. `id` is a glob; a worker needs any plain tag and none written `-tag`."""
+        filters = {"state": state, "tag": tag, "queue": queue, "id": id, "seen_within": seen_within}
+        paging = {"source": source, "search": search, "sort": sort, "limit": limit, "cursor": cursor}
+        return self._call("GET", "workers", wire.WorkerPage, filters | paging)
+
+    def workers(
+        self,
+        *,
+        state: Sequence[str] = (),
+        tag: Sequence[str] = (),
+        queue: str | None = None,
+        id: str | None = None,  # noqa: A002 - the name of the filter
+        seen_within: float | None = None,
+        source: str | None = None,
+    ) -> list[wire.WorkerInfo]:
+        """Every matching worker, over as many pages as it takes."""
+        found: list[wire.WorkerInfo] = []
+        cursor = None
+        while True:
+            page = self.worker_page(
+                state=state,
+                tag=tag,
+                queue=queue,
+                id=id,
+                seen_within=seen_within,
+                source=source,
+                cursor=cursor,
+            )
+            found += page.workers
+            if not (cursor := page.next):
+                return found
+
+    def worker(self, worker: str, *, user: str | None = None, tenant: str | None = None) -> wire.WorkerInfo:
+        """One worker. An unknown one is refused with status 404."""
+        return self._call("GET", _path(worker), wire.WorkerInfo, {"user": user, "tenant": tenant})
+
+    def forget(self, worker: str, *, user: str | None = None) -> None:
+        """Remove a worker. Its events and history stay, and its next report registers it again."""
+        self._call("DELETE", _path(worker), wire.Receipt, {"user": user})
+
+    def overview(self) -> wire.Overview:
+        """Totals, queues and what needs attention."""
+        return self._call("GET", "overview", wire.Overview)
+
+    def sources(self) -> list[wire.SourceInfo]:
+        """The bridges and pilot managers."""
+        return self._call("GET", "sources", wire.SourceList).sources
+
+    def events(
+        self,
+        *,
+        cursor: str | None = None,
+        newest: bool = False,
+        worker: str | None = None,
+        source: str | None = None,
+        kind: Sequence[str] = (),
+        since: float | None = None,
+        limit: int | None = None,
+    ) -> wire.EventPage:
+        """Events after `cursor`, or with `newest` the last `limit` of them.
+
+        With no cursor the log is read from its start; the cursor "now" is its end. One that is older than
+        the log is refused with status 410.
+        """
+        filters = {"worker": worker, "source": source, "kind": kind, "since": since}
+        return self._call(
+            "GET", "events", wire.EventPage, filters | {"cursor": cursor, "newest": newest, "limit": limit}
+        )
+
+    def follow_events(
+        self,
+        cursor: str,
+        *,
+        worker: str | None = None,
+        source: str | None = None,
+        kind: Sequence[str] = (),
+        patience: float | None = None,
+    ) -> Iterator[wire.EventPage]:
+        """Stream the log after `cursor`, reconnecting without a gap or a repeat.
+
+        An empty page comes about once a second, also during an outage, so that the caller can stop.
+        `Unavailable` is raised only after `patience` seconds without an answer.
+        """
+        heard = time.monotonic()
+        while True:
+            query = {"cursor": cursor, "follow": True, "worker": worker, "source": source, "kind": kind}
+            try:
+                for line in self._transport.lines("/api/v1/events", query):
+                    page = self._decode(line, wire.EventPage)
+                    cursor, heard = page.cursor, time.monotonic()
+                    yield page
+            except Unavailable:
+                if patience is not None and time.monotonic() - heard >= patience:
+                    raise
+            yield wire.EventPage([], cursor, more=False)
+            time.sleep(0.5)
+
+    def stats(
+        self,
+        workers: Sequence[str],
+        *,
+        metrics: Sequence[str] = (),
+        start: float | None = None,
+        end: float | None = None,
+        step: float | None = None,
+        per_device: bool = False,
+    ) -> wire.Stats:
+        """Average, least and greatest per bucket. The default is every metric over the last hour."""
+        query = {"worker": workers, "metric": metrics, "per_device": per_device}
+        return self._call("GET", "history/stats", wire.Stats, query | {"start": start, "end": end, "step": step})
+
+    def activity(
+        self, *, start: float | None = None, end: float | None = None, step: float | None = None
+    ) -> wire.Activity:
+        """Total and busy workers per bucket."""
+        return self._call("GET", "history/activity", wire.Activity, {"start": start, "end": end, "step": step})
+
+    def known_metrics(self, workers: Sequence[str] = ()) -> wire.KnownMetrics:
+        """The metrics that history holds, for these workers or for all."""
+        return self._call("GET", "history/metrics", wire.KnownMetrics, {"worker": workers})
+
+    def _call(self, method: str, path: str, answer: type[T], query: Query | None = None, body: object = None) -> T:
+        encoded = None if body is None else msgspec.json.encode(body)
+        return self._decode(self._transport.request(method, f"/api/v1/{path}", query, encoded), answer)
+
+    def _decode(self, body: bytes, answer: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body, type=answer)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Unavailable(f"{self.url} does not answer as a workerwatch registry: {error}") from error
+
+
+def _path(worker: str) -> str:
+    return "workers/" + quote(worker, safe="")

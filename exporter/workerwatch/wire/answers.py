@@ -1,0 +1,246 @@
+"""What the registry answers. Times are epoch seconds by the store's clock."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from workerwatch.wire.observations import Phase, Request
+from workerwatch.wire.reports import (
+    Allocation,
+    Cpu,
+    Disk,
+    DiskIo,
+    Ended,
+    Gpu,
+    Memory,
+    Message,
+    Network,
+    ProbeError,
+    Reason,
+    Task,
+)
+
+State = Literal["pending", "alive", "late", "lost", "ended"]
+EventKind = Literal[
+    "joined", "late", "lost", "back", "restarted", "task_changed", "ended", "overdue", "duplicate", "phase"
+]
+# Worst first.
+ConcernKind = Literal[
+    "lost",
+    "overdue",
+    "failed",
+    "gpu_fault",
+    "source_failing",
+    "queue_starved",
+    "duplicate",
+    "probe_failing",
+    "gpu_idle",
+    "late",
+]
+
+
+class PhaseChange(Message):
+    """One step of a pilot or a batch. An inferred one was skipped, so its time says nothing."""
+
+    phase: Phase
+    time: float
+    inferred: bool = False
+
+
+class RunSummary(Message):
+    """One run from start to end, or to the last that was heard of it."""
+
+    started: float | None = None
+    last_seen: float | None = None
+    reason: Reason | None = None
+    exit_code: int | None = None
+    signal: str = ""
+    message: str = ""
+    peak_memory_bytes: float | None = None
+    mean_gpu_utilization: float | None = None
+
+
+class WorkerInfo(Message):
+    """A worker as it stands. Readings are present only while they are fresh."""
+
+    worker: str
+    state: State
+    busy: bool
+    overdue: bool
+    duplicate: bool
+    restarts: int
+    first_seen: float
+    last_seen: float | None
+    interval: float
+    timeout: float
+    tags: tuple[str, ...]
+    queues: tuple[str, ...]
+    tenant: str = ""
+    user: str = ""
+    host: str = ""
+    kind: str = ""
+    address: str = ""
+    session: str | None = None
+    expect_every: float | None = None
+    deadline: float | None = None
+    clock_skew_seconds: float | None = None
+    task: Task | None = None
+    ended: Ended | None = None
+    run: RunSummary | None = None
+    source: str = ""
+    source_failing: bool = False
+    phase: Phase | None = None
+    phases: tuple[PhaseChange, ...] = ()
+    cancel_requested: bool = False
+    request: Request | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+    task_counts: dict[str, int] = field(default_factory=dict)
+    cpu: Cpu | None = None
+    memory: Memory | None = None
+    disks: tuple[Disk, ...] = ()
+    disk_io: DiskIo | None = None
+    network: Network | None = None
+    allocation: Allocation | None = None
+    gpus: tuple[Gpu, ...] = ()
+    probe_errors: tuple[ProbeError, ...] = ()
+
+
+class WorkerPage(Struct):
+    """`total` counts every match. While `store_up` is false, states are the last that were known."""
+
+    workers: list[WorkerInfo]
+    next: str | None
+    total: int
+    time: float
+    store_up: bool
+
+
+class Event(Message):
+    """One change in a worker's life. Order holds per worker."""
+
+    kind: EventKind
+    time: float
+    worker: str
+    tenant: str = ""
+    user: str = ""
+    host: str = ""
+    source: str = ""
+    session: str | None = None
+    task: Task | None = None
+    phase: Phase | None = None
+    inferred: bool = False
+    summary: RunSummary | None = None
+
+
+class EventPage(Struct):
+    """Events, oldest first, and the cursor that continues after them. `more` says that some were left out."""
+
+    events: list[Event]
+    cursor: str
+    more: bool
+
+
+class SourceInfo(Message):
+    """A bridge or a pilot manager as it stands."""
+
+    source: str
+    kind: str
+    up: bool
+    closed: bool
+    last_seen: float
+    last_success: float | None
+    errors: int
+    error: str = ""
+    lease: float | None = None
+    tenant: str = ""
+
+
+class SourceList(Struct):
+    """Every source that the caller may see."""
+
+    sources: list[SourceInfo]
+
+
+class QueueInfo(Message):
+    """A queue that the directory or a worker names. What no scheduler told us is absent."""
+
+    queue: str
+    live_workers: int
+    busy_workers: int
+    tenant: str = ""
+    waiting: int | None = None
+    oldest_wait_seconds: float | None = None
+    next_task: str = ""
+    online: bool | None = None
+
+
+class GpuTotals(Struct):
+    """Cards of alive workers, each counted once. Allocated cards are busy, idle or unmeasured."""
+
+    total: int = 0
+    allocated: int = 0
+    busy: int = 0
+    idle: int = 0
+    unmeasured: int = 0
+    failed: int = 0
+    power_watts: float | None = None
+
+
+class Concern(Message):
+    """Something that needs attention, with the first few workers, queues or sources that it concerns."""
+
+    kind: ConcernKind
+    count: int
+    names: list[str]
+
+
+class Overview(Struct):
+    """The whole fleet at a glance. Concerns come worst first."""
+
+    time: float
+    store_up: bool
+    workers: dict[State, int]
+    busy: int
+    gpus: GpuTotals
+    idle_below: float
+    concerns: list[Concern]
+    queues: list[QueueInfo]
+
+
+class Series(Message):
+    """One metric of one worker, or of one of its devices. Only buckets that hold samples are listed."""
+
+    worker: str
+    metric: str
+    times: list[float]
+    avg: list[float]
+    min: list[float]
+    max: list[float]
+    device: int | None = None
+    tenant: str = ""
+    user: str = ""
+
+
+class Stats(Struct):
+    """History is whole from `complete_from` on; before that, a gap may mean "not kept"."""
+
+    series: list[Series]
+    step: float
+    complete_from: float
+
+
+class Activity(Struct):
+    """Distinct workers that reported in each bucket, and those with a task. Null is "not kept"."""
+
+    times: list[float]
+    total: list[int | None]
+    busy: list[int | None]
+    step: float
+    complete_from: float
+
+
+class KnownMetrics(Struct):
+    """The metrics that history holds samples of."""
+
+    metrics: list[str]
+    complete_from: float

@@ -1,0 +1,123 @@
+"""What third parties know: bridges and pilot managers, and the queues and tasks that they can name."""
+
+from typing import Literal
+
+from msgspec import field
+
+from workerwatch.wire.reports import (
+    DEFAULT_INTERVAL,
+    Amount,
+    Count,
+    Duration,
+    Ended,
+    Message,
+    Name,
+    Report,
+    Timestamp,
+)
+
+# A pilot's phases, then a batch's.
+Phase = Literal[
+    "NEW",
+    "PMGR_LAUNCHING_PENDING",
+    "PMGR_LAUNCHING",
+    "PMGR_ACTIVE_PENDING",
+    "PMGR_ACTIVE",
+    "DONE",
+    "FAILED",
+    "CANCELED",
+    "submitted",
+    "running",
+    "finished",
+    "failed",
+]
+
+
+class Request(Message):
+    """What a pilot or a batch asked its scheduler for."""
+
+    resource: str = ""
+    cores: Count | None = None
+    gpus: Count | None = None
+    nodes: Count | None = None
+    runtime_seconds: Amount | None = None
+    queue: str = ""
+    project: str = ""
+    owner: str = ""
+
+
+class Observation(Message):
+    """What a source knows or wants for one worker. Fields left out change nothing.
+
+    `report` is a heartbeat relayed for a worker that does not report itself, and `age` is how many seconds
+    ago the worker gave it. One whose `timestamp` is no later than the last is a repeat and adds nothing.
+    `create` refuses a worker that exists, and `known_only` one that does not.
+    `hold` keeps the worker, however it ends, until `hold` is false or seven days have passed.
+    `notes` are the source's own and are merged by name. `user` needs the control role.
+    """
+
+    worker: Name
+    user: str | None = None
+    source: str = ""
+    kind: str = ""
+    create: bool = False
+    known_only: bool = False
+    phase: Phase | None = None
+    ended: Ended | None = None
+    cancel: bool = False
+    hold: bool | None = None
+    request: Request | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+    task_counts: dict[str, Count] | None = None
+    report: Report | None = None
+    age: Amount = 0.0
+
+
+class SourceReport(Message):
+    """The heartbeat of a bridge or a pilot manager, sent after the observations of each cycle.
+
+    `error` says that the cycle failed. `lease` is how long the source's pilots may outlive its silence.
+    `closed` is a goodbye, and gives up the lease.
+    """
+
+    source: Name
+    kind: str = ""
+    interval: Duration = DEFAULT_INTERVAL
+    error: str = ""
+    lease: Duration | None = None
+    closed: bool = False
+
+
+class QueueEntry(Message):
+    """A queue in somebody else's scheduler. `oldest_wait_seconds` is as of the moment of sending."""
+
+    id: Name
+    name: str = ""
+    waiting: Count | None = None
+    oldest_wait_seconds: Amount | None = None
+    next_task: str = ""
+    next_task_name: str = ""
+    # For a pool whose workers do not report to us, such as a Globus Compute endpoint.
+    online: bool | None = None
+    live_workers: Count | None = None
+    busy_workers: Count | None = None
+
+
+class TaskEntry(Message):
+    """What is known of a task whose worker gives only its id."""
+
+    id: Name
+    name: str = ""
+    project: str = ""
+    project_id: str = ""
+    owner: str = ""
+    started: Timestamp | None = None
+    iteration: Count | None = None
+
+
+class DirectoryUpdate(Message):
+    """Queues and tasks to set. Each is dropped `ttl` seconds later unless it is set again."""
+
+    queues: tuple[QueueEntry, ...] = ()
+    tasks: tuple[TaskEntry, ...] = ()
+    ttl: Duration = 300.0
