@@ -1,0 +1,206 @@
+"""`apply` and `advance`: every way in which a worker changes."""
+
+from msgspec.structs import replace
+
+from workerwatch.errors import Refused
+from workerwatch.wire import READING_FIELDS, Ended, Observation, Report
+from workerwatch_registry.model import liveness, phases, sessions
+from workerwatch_registry.model.change import Change, summary
+from workerwatch_registry.model.records import Worker
+from workerwatch_registry.model.updates import Clock, Context, Outcome, Patch, Sender
+
+Update = Report | Patch | Observation
+
+# Schedulers look at time limits about twice a minute and then wait before they kill.
+WALLTIME_SLACK = 90.0
+_NO_READINGS = {name: getattr(Report("-"), name) for name in READING_FIELDS}
+
+
+def apply(worker: Worker | None, update: Update, sender: Sender, clock: Clock, context: Context) -> Outcome:
+    """The worker after an update. An outcome holding the very same record means that nothing changed."""
+    change = Change.of(worker, update.worker, sender, clock.now, context)
+    if isinstance(update, Report):
+        counted = _report(change, update, clock)
+    elif isinstance(update, Patch):
+        counted = _patch(change, update, clock)
+    else:
+        counted = _observe(change, update, clock, known=worker is not None)
+    if not counted:
+        return Outcome(worker)
+    if not isinstance(update, Observation):
+        change.worker.address = sender.address
+    return change.outcome
+
+
+def advance(worker: Worker, clock: Clock, context: Context) -> Outcome:
+    """The worker after the silence up to now."""
+    source = context.source_of(worker)
+    if clock.now > liveness.purge_at(worker, clock, source, context.keep_gone):
+        return Outcome(None)
+    change = Change(worker, clock.now, context)
+    if liveness.from_the_future(worker, clock):  # or it would look alive until the clock caught up
+        change.worker.last_seen = change.worker.changed_at = clock.now
+        change.worker.readings_at = None
+        return change.outcome
+    state = liveness.state_at(worker, clock, source)
+    if state == "lost" and worker.state != "lost" and _killed_at_deadline(worker, clock.now):
+        change.end(Ended("walltime", message="silent since its deadline"))
+        change.worker.end_inferred = True
+    elif state != worker.state:
+        change.enter(state)
+        if state == "lost":
+            change.record("lost").summary = summary(worker, None)
+        else:
+            change.record("late")
+    if not worker.overdue and liveness.is_overdue(worker, clock):
+        change.worker.overdue = True
+        change.record("overdue")
+    return change.outcome if change.outcome.events else Outcome(worker)
+
+
+def _killed_at_deadline(worker: Worker, now: float) -> bool:
+    if worker.deadline is None or worker.last_seen is None or now < worker.deadline:
+        return False
+    # The last report before a kill is at most one interval old; allow for one more that was missed.
+    return -WALLTIME_SLACK <= worker.deadline - worker.last_seen <= 2 * worker.report.interval
+
+
+def _report(change: Change, report: Report, clock: Clock) -> bool:
+    worker = change.worker
+    if worker.phases and worker.state == "ended":  # the first final phase wins
+        return report.ended is not None and _second_opinion(change, report.ended)
+    said_goodbye = worker.state == "ended" and not worker.end_inferred
+    if report.session is None:
+        new_run = said_goodbye
+        if new_run:
+            sessions.hand_over(worker, report)
+    elif report.session == worker.session:
+        if said_goodbye or sessions.is_old(report.sequence, worker.sequence):
+            return False
+        if worker.end_inferred and report.ended is not None and report.ended.reason == "walltime":
+            return False
+        new_run = False
+        if report.sequence is not None:
+            worker.sequence = report.sequence
+    else:
+        if (past := sessions.past_session(worker, report.session)) is not None:
+            if past.ended or sessions.is_old(report.sequence, past.sequence):
+                return False
+            holder_alive = liveness.state_at(worker, clock, None) == "alive"
+            if not sessions.hear_rival(change, past, report, holder_alive=holder_alive):
+                return True
+        new_run = not worker.bridged or said_goodbye
+        sessions.hand_over(worker, report)
+    worker.bridged = False
+    worker.clock_skew = None if report.timestamp is None else report.timestamp - clock.now
+    change.beat(report, clock.now, new_run=new_run)
+    change.sample(report, clock.now)
+    if report.ended is not None:
+        change.end(_as_asked(worker, report.ended))
+    return True
+
+
+def _as_asked(worker: Worker, ended: Ended) -> Ended:
+    """A job that dies of the signal that a cancel sent it was canceled, not failed."""
+    return replace(ended, reason="canceled") if worker.cancel_requested and ended.reason == "failed" else ended
+
+
+def _second_opinion(change: Change, ended: Ended) -> bool:
+    """Hear another end for a worker that has one: count a conflict, or fill in a missing exit code."""
+    worker = change.worker
+    if worker.ended is None or worker.ended == ended:
+        return False
+    agrees = ended.reason == worker.ended.reason
+    if (phase := worker.phase) is not None:
+        target = phases.final_phase(phase, _as_asked(worker, ended).reason)
+        change.reach(target)
+        agrees = target == phase
+    if agrees and worker.ended.exit_code is None and ended.exit_code is not None:
+        worker.ended = replace(worker.ended, exit_code=ended.exit_code)
+        return True
+    return bool(change.outcome.increments)
+
+
+def _patch(change: Change, patch: Patch, clock: Clock) -> bool:
+    worker, changes = change.worker, patch.changes
+    state = liveness.state_at(worker, clock, None)
+    there = state in ("alive", "late")
+    if patch.known_only and not there:
+        raise Refused(f"worker {patch.worker!r} is not registered", 404, "worker")
+    if (ended := changes.get("ended")) is not None:
+        if there or state == "lost":
+            change.end(ended)
+        return there or state == "lost"
+    measured = not _NO_READINGS.keys().isdisjoint(changes)
+    if there and not patch.register:
+        report = replace(worker.report, **(_NO_READINGS | changes if measured else changes))
+    else:
+        report = Report(patch.worker, **(patch.defaults | changes))
+    timestamp = changes.get("timestamp")
+    if there and timestamp is not None and report == worker.report:  # a retry: a sign of life, no more
+        change.beat(report, clock.now, new_run=False, measured=False)
+        change.outcome.increments.clear()
+        return True
+    worker.bridged = False
+    if timestamp is not None:
+        worker.clock_skew = timestamp - clock.now
+    change.beat(report, clock.now, new_run=patch.register or state == "ended", measured=measured)
+    if not there:
+        worker.registered_at = clock.now
+    if not patch.register:
+        change.sample(report, clock.now, measured=measured)
+    return True
+
+
+def _observe(change: Change, seen: Observation, clock: Clock, *, known: bool) -> bool:
+    worker = change.worker
+    if seen.create and known:
+        raise Refused(f"worker {seen.worker!r} exists already", 409, "worker")
+    if seen.known_only and not known:
+        raise Refused(f"there is no worker {seen.worker!r}", 404, "worker")
+    if not known:
+        worker.bridged = True
+    worker.source = seen.source or worker.source
+    worker.kind = seen.kind or worker.kind
+    worker.request = seen.request or worker.request
+    worker.cancel_requested |= seen.cancel
+    if seen.hold is not None:
+        worker.held = seen.hold
+    if seen.notes:
+        worker.notes = worker.notes | seen.notes
+    if seen.task_counts is not None:
+        worker.task_counts = seen.task_counts
+    if seen.phase is not None and seen.phase not in phases.FINAL:
+        change.reach(seen.phase)
+    ended = seen.ended
+    if seen.report is not None and _relay(change, seen.report, clock.now - seen.age, clock):
+        ended = ended or seen.report.ended
+    if seen.phase in phases.FINAL:
+        ended = ended or Ended(phases.FINAL[seen.phase])
+        if worker.state != "ended":
+            change.reach(seen.phase)
+            if phases.final_phase(seen.phase, ended.reason) != seen.phase:
+                ended = replace(ended, reason=phases.FINAL[seen.phase])
+    if ended is not None and worker.state == "ended":
+        _second_opinion(change, ended)
+    elif ended is not None and (worker.bridged or worker.phases or worker.state == "lost"):
+        change.end(ended if seen.phase in phases.FINAL else _as_asked(worker, ended))
+    return not known or worker != change.before or bool(change.outcome.increments)
+
+
+def _relay(change: Change, report: Report, at: float, clock: Clock) -> bool:
+    """Take a relayed heartbeat, unless it is old news or the worker speaks for itself."""
+    worker = change.worker
+    if worker.phase in phases.FINAL:
+        return False
+    if not worker.bridged and liveness.state_at(worker, clock, None) in ("alive", "late"):
+        return False
+    last = worker.report.timestamp
+    if worker.last_seen is not None and (
+        at <= worker.last_seen or (report.timestamp is not None and last is not None and report.timestamp <= last)
+    ):
+        return False
+    worker.bridged, worker.clock_skew = True, None
+    change.beat(report, at, new_run=worker.state == "ended")
+    change.sample(report, at)
+    return True

@@ -1,0 +1,30 @@
+"""The lives of the records that are not workers: sources, and the directory's queues and tasks."""
+
+from workerwatch.wire import SourceReport
+from workerwatch_registry.model.liveness import LONGEST_HOLD, source_failing
+from workerwatch_registry.model.records import Listed, Source
+from workerwatch_registry.model.updates import Clock, Sender
+
+
+def hear_source(source: Source | None, report: SourceReport, sender: Sender, clock: Clock) -> Source:
+    """The source after a heartbeat."""
+    now = clock.now
+    heard = Source(sender.tenant, sender.user, report, last_seen=now, resumed_at=0.0)
+    if source is not None:
+        heard.last_success, heard.errors = source.last_success, source.errors
+        # Whatever blinded the source may have silenced its workers too, so they get a fresh start.
+        was_down = source.report.closed or source_failing(source, clock)
+        heard.resumed_at = now if was_down else source.resumed_at
+    if report.error:
+        heard.errors += 1
+    else:
+        heard.last_success = now
+    return heard
+
+
+def expires_at(record: Source | Listed, keep_gone: float) -> float:
+    """When the record is removed. A source that vanished stays a week, so its alert and lease outlast it."""
+    if isinstance(record, Listed):
+        return record.expires_at
+    # Twice keep-gone, so that a closed source outlives the workers that only it knew.
+    return record.last_seen + max(2 * keep_gone, 0.0 if record.report.closed else LONGEST_HOLD)

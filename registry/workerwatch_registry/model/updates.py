@@ -1,0 +1,85 @@
+"""What goes into the model beside a report or an observation, and what comes out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from workerwatch.wire import Event, Report, Task
+from workerwatch_registry.model.records import Record, Source, Worker
+
+
+class Patch(Struct):
+    """Changes only the report fields named in `changes`, as ClearML's calls do.
+
+    `defaults` are the fields of a worker that is not there: unknown, lost or ended. With `register` they
+    replace those of one that is. `known_only` refuses a worker that is not there, with status 404.
+    A patch that sets `ended` for such a worker does nothing. Readings are replaced together or not at all.
+    """
+
+    worker: str
+    changes: dict[str, Any]
+    defaults: dict[str, Any] = field(default_factory=dict)
+    register: bool = False
+    known_only: bool = False
+
+
+class Sender(NamedTuple):
+    """Whose worker an update is for, and where it came from."""
+
+    tenant: str = ""
+    user: str = ""
+    address: str = ""
+
+
+class Clock(Struct, frozen=True, gc=False):
+    """The store's time, when the registry last came back from an outage, and how long that had lasted."""
+
+    now: float
+    resumed_at: float = 0.0
+    outage: float = 0.0
+
+
+class Share(NamedTuple):
+    """Who else holds a GPU: other busy workers, other idle ones that meter it, and the power they read."""
+
+    busy: int
+    metering: int
+    power_watts: float | None
+
+
+class Context(Struct, gc=False):
+    """What the model needs to know beyond one record."""
+
+    keep_gone: float
+    idle_below: float
+    # A task or a queue's name as the directory knows it.
+    describe: Callable[[str, Task], Task]
+    # By GPU position, for the cards that are shared.
+    shares: Callable[[Worker], dict[int, Share]]
+    source_of: Callable[[Worker], Source | None]
+
+
+class Increment(NamedTuple):
+    """Amounts to add to one label set of one group of counters."""
+
+    group: str
+    labels: tuple[str, ...]
+    amounts: Sequence[float]
+
+
+class Sample(NamedTuple):
+    """A report that belongs in history, at `timestamp`."""
+
+    timestamp: float
+    busy: bool
+    readings: Report | None
+
+
+class Outcome(Struct, gc=False):
+    """The record to store, or None to remove it, and what must land together with it."""
+
+    record: Record | None
+    events: list[Event] = []
+    increments: list[Increment] = []
+    sample: Sample | None = None
