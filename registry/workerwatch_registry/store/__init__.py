@@ -1,0 +1,1 @@
+"""Versioned records, a change feed, an event log, counters and sample history, in Redis or SQLite."""

@@ -1,0 +1,84 @@
+-- Compare-and-set writes, each with its events, counters and samples.
+-- ARGV[1] is msgpack: [chunk_bytes, for each key of KEYS its writes]. A write is
+--   [key, expected, action, events, increments, appends], and its binary parts follow in ARGV, in that order.
+-- Returns [now, unkept samples, for each write its revision or, on a conflict, [revision, value]].
+
+local CHECK, SET = 0, 1
+local CHUNK_OVERHEAD = 160 -- what Redis spends on a chunk's key and index entry
+local plan = cmsgpack.unpack(ARGV[1])
+local chunk_bytes = plan[1]
+local reply, at, stamp = {now, 0}, 2, int(now)
+
+local function add(p, key, amounts)
+  local packed = call('HGET', p .. 'counters', key)
+  local counter = packed and cmsgpack.unpack(packed) or {now, now, {}}
+  local totals = counter[3]
+  for i = 1, #amounts do totals[i] = (totals[i] or 0) + amounts[i] end
+  counter[2] = now
+  call('HSET', p .. 'counters', key, cmsgpack.pack(counter))
+  call('ZADD', p .. 'touched', stamp, key)
+end
+
+local function append(p, window, series, mark, data, sizes)
+  local marks = call('HGET', p .. 'marks:' .. window, series)
+  -- Samples of one series are much of a size, which spares asking for the chunk's length.
+  if marks and (#marks / #mark + 1) * #data > chunk_bytes then return false end
+  call('APPEND', p .. 'chunk:' .. window .. ':' .. series, data)
+  call('HSET', p .. 'marks:' .. window, series, marks and marks .. mark or mark)
+  sizes[window] = (sizes[window] or 0) + #data + #mark + (marks and 0 or CHUNK_OVERHEAD + 2 * #series)
+  return true
+end
+
+for index, meta in ipairs(KEYS) do
+  local p = prefix(meta)
+  -- Redis refuses only a script's first write when it is out of memory, so that write must be one that grows.
+  if call('HSETNX', meta, 'head', 0) == 1 then begin(meta) end
+  local state = call('HMGET', meta, 'head', 'history_from')
+  local head, history_from = tonumber(state[1]), tonumber(state[2]) or 0
+  local last_event, sizes = nil, {}
+
+  for _, write in ipairs(plan[index + 1]) do
+    local key, expected, action, events, increments, appends = unpack(write)
+    local first = at
+    at = at + (action == SET and 1 or 0) + events + 2 * #appends
+    local revision = tonumber(call('ZSCORE', p .. 'feed', key)) or 0
+    if revision ~= expected and revision > 0 and call('HEXISTS', p .. 'records', key) == 0 then revision = 0 end
+
+    if revision ~= expected then
+      reply[#reply + 1] = current(p, key)
+    else
+      if action ~= CHECK then
+        head = math.max(head + 1, now)
+        revision = head
+        call('ZADD', p .. 'feed', int(head), key)
+        if action == SET then
+          call('HSET', p .. 'records', key, ARGV[first])
+          first = first + 1
+          if expected == 0 then call('ZREM', p .. 'gone', key) end
+        else
+          call('HDEL', p .. 'records', key)
+          call('ZADD', p .. 'gone', int(head), key)
+        end
+      end
+      for _ = 1, events do
+        head = math.max(head + 1, now)
+        last_event = int(head)
+        call('XADD', p .. 'events', last_event .. '-0', 'e', ARGV[first])
+        first = first + 1
+      end
+      for _, increment in ipairs(increments) do add(p, increment[1], increment[2]) end
+      for _, sample in ipairs(appends) do
+        local kept = tonumber(sample[1]) >= history_from
+          and append(p, sample[1], sample[2], ARGV[first], ARGV[first + 1], sizes)
+        if not kept then reply[2] = reply[2] + 1 end
+        first = first + 2
+      end
+      reply[#reply + 1] = revision
+    end
+  end
+
+  call('HSET', meta, 'head', int(head))
+  if last_event then call('HSET', meta, 'last_event', last_event) end
+  for window, size in pairs(sizes) do call('HINCRBY', p .. 'windows', window, size) end
+end
+return reply

@@ -1,0 +1,48 @@
+-- Prepended to every script. KEYS are partitions' meta hashes; a partition's other keys share its hash tag:
+--   meta      hash    epoch, head, pulse, resumed_at, outage, floor, last_event, event_floor, history_from ...
+--   records   hash    key -> value
+--   feed      zset    key -> revision, also for removed records
+--   gone      zset    removed key -> revision
+--   events    stream  <id>-0 -> e
+--   counters  hash    label set -> msgpack [born, touched, amounts]
+--   touched   zset    label set -> when last added to
+--   windows   hash    window -> bytes
+--   marks:W   hash    series -> marks
+--   chunk:W:S string  samples
+-- No key has a TTL, so a volatile-* eviction policy never takes one.
+
+local call = redis.call
+local time = call('TIME')
+local now = time[1] * 1000000 + time[2]
+
+-- Lua would print a number this large with an exponent.
+local function int(number) return string.format('%d', number) end
+
+local function prefix(meta) return string.sub(meta, 1, -5) end
+
+-- These hold an empty-named member from the start, so an evicted key shows even after a write has recreated it.
+local function intact(p)
+  return call('HEXISTS', p .. 'records', '') == 1 and call('ZSCORE', p .. 'feed', '')
+    and call('HEXISTS', p .. 'counters', '') == 1 and call('ZSCORE', p .. 'touched', '')
+end
+
+-- Start a partition that is new, or has lost a key. Workers come back with their next reports.
+local function begin(meta)
+  local p = prefix(meta)
+  local head = int(math.max(now, (tonumber(call('HGET', meta, 'head')) or 0) + 1))
+  call('HSET', meta, 'epoch', head, 'head', head, 'resumed_at', int(now), 'outage', 0, 'pulse', int(now))
+  call('HSETNX', meta, 'event_floor', head)
+  call('HSETNX', meta, 'created', time[1])
+  call('UNLINK', p .. 'records', p .. 'feed', p .. 'gone', p .. 'counters', p .. 'touched')
+  call('HSET', p .. 'records', '', '')
+  call('HSET', p .. 'counters', '', '')
+  call('ZADD', p .. 'feed', 0, '')
+  call('ZADD', p .. 'touched', 0, '')
+end
+
+local function current(p, key)
+  local value = call('HGET', p .. 'records', key)
+  local revision = value and call('ZSCORE', p .. 'feed', key)
+  if not revision then return {0, ''} end
+  return {tonumber(revision), value}
+end

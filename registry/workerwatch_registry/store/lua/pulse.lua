@@ -1,0 +1,49 @@
+-- Mark partitions as listened to, notice outages and lost writes, and read their feeds.
+-- ARGV: limit, outage gap, tombstone life, then a cursor and an excuse flag for each key of KEYS.
+-- Returns JSON, with numbers as strings because cjson keeps only 14 digits.
+
+local limit, gap, tombstone_life = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+-- Another process answering means a restart or a failover, and either may have lost the last writes.
+local info = redis.pcall('INFO', 'server')
+local server = type(info) == 'string' and string.match(info, 'run_id:(%x+)') or ''
+local feeds = {}
+
+for index, meta in ipairs(KEYS) do
+  local p = prefix(meta)
+  local cursor, excuse = ARGV[2 + 2 * index], ARGV[3 + 2 * index] == '1'
+  -- A write that grows, so that the pulse fails when Redis is out of memory, as reports do.
+  if call('HSETNX', meta, 'head', 0) == 1 or not intact(p) then begin(meta) end
+  local last = call('HMGET', meta, 'pulse', 'server', 'head')
+  local silence = now - last[1]
+  if last[2] ~= server then
+    local head = int(math.max(now, last[3] + 1))
+    call('HSET', meta, 'server', server)
+    if last[2] then
+      call('HSET', meta, 'epoch', head, 'head', head)
+      excuse = true
+    end
+  end
+  if excuse or silence > gap or silence < -gap then
+    -- Excuses in a row are one outage.
+    local before = call('HMGET', meta, 'resumed_at', 'outage')
+    local since = now - before[1]
+    local outage = since >= 0 and since <= gap and before[2] + since or math.abs(silence)
+    call('HSET', meta, 'resumed_at', int(now), 'outage', int(outage))
+  end
+  call('HSET', meta, 'pulse', int(now))
+
+  local expired = call('ZRANGEBYSCORE', p .. 'gone', 0, int(now - tombstone_life), 'LIMIT', 0, 500)
+  if #expired > 0 then
+    call('HSET', meta, 'floor', int(tonumber(call('ZSCORE', p .. 'gone', expired[#expired]))))
+    call('ZREM', p .. 'gone', unpack(expired))
+    call('ZREM', p .. 'feed', unpack(expired))
+  end
+
+  local state = call('HMGET', meta, 'epoch', 'resumed_at', 'outage', 'floor', 'head', 'last_event')
+  local feed = {int(now)}
+  for i = 1, 6 do feed[i + 1] = state[i] or '0' end
+  local changes = call('ZRANGEBYSCORE', p .. 'feed', '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', 0, limit)
+  for i = 1, #changes do feed[i + 7] = changes[i] end
+  feeds[index] = feed
+end
+return cjson.encode(feeds)

@@ -1,0 +1,176 @@
+"""What both stores promise. Revisions, event ids and times are microseconds by the store's clock."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+FORMAT = 1
+PARTITIONS = 16
+TOMBSTONE_SECONDS = 600
+# Pulses come four times a second; a gap this long means that no replica was listening.
+OUTAGE_SECONDS = 2.0
+
+
+class StoreError(Exception):
+    """The store could not do it. A write may still have landed."""
+
+
+class UnusableStoreError(Exception):
+    """Waiting will not help: the store is in use, in a newer format, or wrongly named."""
+
+
+def newer_format(where: str, found: int) -> UnusableStoreError:
+    """The refusal of a store that a later version wrote."""
+    return UnusableStoreError(
+        f"{where} holds store format {found}, and this workerwatch reads format {FORMAT}. "
+        "Nothing was changed; upgrade workerwatch"
+    )
+
+
+class Append(NamedTuple):
+    """One sample of a series: `data` goes on the end of its chunk, `mark` on the end of its index entry."""
+
+    window: int
+    series: str
+    mark: bytes
+    data: bytes
+
+
+class Write(Struct, gc=False):
+    """Lands whole if the record's revision is `expected` (0 for no record), and otherwise not at all.
+
+    A `value` of None removes the record. An empty one leaves it as it is, and only checks the revision.
+    """
+
+    partition: int
+    key: str
+    expected: int
+    value: bytes | None
+    events: Sequence[bytes] = ()
+    increments: Sequence[tuple[str, Sequence[float]]] = ()
+    appends: Sequence[Append] = ()
+
+
+class Versioned(NamedTuple):
+    """A record as it stands: revision 0 and no value where there is none."""
+
+    revision: int
+    value: bytes | None
+
+
+class Committed(NamedTuple):
+    """For each write its new revision, or on a conflict the current record.
+
+    `unkept` counts samples that history had no room for.
+    """
+
+    now: int
+    results: list[int | Versioned]
+    unkept: int
+
+
+class Pulse(NamedTuple):
+    """Says that a replica is listening, and asks for the changes after `cursor`.
+
+    `excuse` declares an outage, as a replica does after it turned reports away.
+    """
+
+    partition: int
+    cursor: int
+    excuse: bool = False
+
+
+class Feed(NamedTuple):
+    """A partition's changes, oldest first, as keys with their revisions.
+
+    `epoch` changes whenever writes may have been lost. A cursor below `floor` has missed removals.
+    `head` is the newest revision or event id, and `more` says that `changes` stops short of it.
+    """
+
+    now: int
+    epoch: int
+    resumed_at: int
+    outage: int
+    floor: int
+    head: int
+    last_event: int
+    changes: list[tuple[str, int]]
+    more: bool
+
+
+class Counter(NamedTuple):
+    """One label set's totals in one partition, and when they were first and last added to."""
+
+    born: int
+    touched: int
+    amounts: Sequence[float]
+
+
+class Counters(NamedTuple):
+    """A partition's counters, with the epoch that they belong to."""
+
+    epoch: int
+    by_key: dict[str, Counter]
+
+
+class Events(NamedTuple):
+    """Events with their ids. Those up to `floor` are gone."""
+
+    floor: int
+    entries: list[tuple[int, bytes]]
+
+
+class Windows(NamedTuple):
+    """The bytes of history in each window, and the second from which nothing has been dropped."""
+
+    complete_from: int
+    sizes: dict[int, int]
+
+
+class Store(Protocol):
+    """Every call raises StoreError when it fails, within a few seconds."""
+
+    # Partitions that share a round trip, and fail together. A commit or a pulse stays within one lane.
+    lanes: Sequence[Sequence[int]]
+    # Where the store is, without any secret.
+    location: str
+
+    async def check(self) -> list[str]:
+        """Raise UnusableStoreError for a newer format; return warnings about the store's settings."""
+
+    async def close(self) -> None:
+        """Let go of connections and locks."""
+
+    async def commit(self, writes: Sequence[Write], chunk_bytes: int) -> Committed:
+        """Apply writes to distinct keys. No chunk of history grows past `chunk_bytes`."""
+
+    async def pulse(self, pulses: Sequence[Pulse], limit: int) -> list[Feed]:
+        """Mark the partitions as listened to, and return up to `limit` changes of each."""
+
+    async def fetch(self, partition: int, keys: Sequence[str]) -> list[Versioned]:
+        """The records as they stand."""
+
+    async def counters(self, partition: int, since: int) -> Counters:
+        """The counters touched at or after `since`."""
+
+    async def drop_counters(self, partition: int, keys: Sequence[str]) -> None:
+        """Remove label sets."""
+
+    async def events(self, partition: int, after: int, until: int, limit: int, *, newest: bool) -> Events:
+        """Up to `limit` events with `after < id <= until`, from the oldest or from the newest."""
+
+    async def trim_events(self, partition: int, before: int, keep: int) -> None:
+        """Drop events older than `before`, and all but the newest `keep`."""
+
+    async def windows(self, partition: int) -> Windows:
+        """What history holds."""
+
+    async def marks(self, partition: int, window: int) -> dict[str, bytes]:
+        """Every series in a window, with its marks."""
+
+    async def chunks(self, partition: int, wanted: Sequence[tuple[int, str]]) -> list[bytes]:
+        """The samples of each (window, series); empty where there are none."""
+
+    async def drop_history(self, partition: int, before: int) -> None:
+        """Drop the windows that start before this second, and take no more samples for them."""

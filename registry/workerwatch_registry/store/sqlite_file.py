@@ -1,0 +1,59 @@
+"""Opening the embedded store's folder, for one process at a time."""
+
+import fcntl
+import sqlite3
+from importlib.resources import files
+from pathlib import Path
+from typing import IO
+
+from workerwatch_registry.store.protocol import FORMAT, UnusableStoreError, newer_format
+
+
+def open_folder(folder: Path) -> tuple[sqlite3.Connection, IO[bytes]]:
+    """Return the database, and the open file whose lock keeps other registries out."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("ab")
+    except OSError as error:
+        raise UnusableStoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
+    try:
+        _take(lock, folder)
+        return _connect(folder / "workerwatch.sqlite3"), lock
+    except BaseException:
+        lock.close()
+        raise
+
+
+def _take(lock: IO[bytes], folder: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UnusableStoreError(
+            f"{folder} is in use by another workerwatch; give this one its own --data-dir, or share a --redis"
+        ) from None
+    except OSError as error:
+        raise UnusableStoreError(f"cannot lock {folder} ({error.strerror}); use a local disk") from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = None
+    try:
+        db = sqlite3.connect(path, check_same_thread=False)
+        # With no other process to share with, WAL needs no shared memory, which network file systems lack.
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (found,) = db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            db.close()
+            raise newer_format(str(path), found)
+        db.execute("PRAGMA journal_mode = WAL")
+        # Survives any crash of the process; a power cut may take the last writes, as with Redis's everysec.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA cache_size = -32768")
+        db.execute("PRAGMA wal_autocheckpoint = 8000")
+        if found == 0:
+            db.executescript(f"BEGIN; {(files(__package__) / 'schema.sql').read_text()} COMMIT;")
+    except sqlite3.Error as error:
+        if db is not None:
+            db.close()
+        raise UnusableStoreError(f"cannot open {path}: {error}") from error
+    return db
