@@ -1,0 +1,121 @@
+"""The store's counters as series that never dip."""
+
+import asyncio
+from collections import Counter as Tally
+from collections import defaultdict
+from itertools import zip_longest
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from workerwatch_registry.fleet.health import Health
+from workerwatch_registry.model.updates import Increment
+from workerwatch_registry.model.usage import ENDS
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import PARTITIONS, Counter, Store
+
+OTHER = "(other)"
+
+
+class Total(NamedTuple):
+    """One label set over all partitions. Its `generation` changes whenever its amounts may have fallen."""
+
+    group: str
+    labels: tuple[str, ...]
+    generation: str
+    amounts: list[float]
+
+
+class Accounts:
+    """Names label sets on their way in, and sums them on their way out."""
+
+    def __init__(self, store: Store, health: Health, settings: Settings) -> None:
+        self._store = store
+        self._health = health
+        self._settings = settings
+        self._keys: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._names: dict[str, tuple[str, tuple[str, ...]]] = {}
+        self._per_tenant: Tally[str] = Tally()
+        self._counters: list[dict[str, Counter]] = [{} for _ in range(PARTITIONS)]
+        self._epochs = [0] * PARTITIONS
+        self._lock = asyncio.Lock()
+
+    def key_of(self, increment: Increment) -> str:
+        """The store's name for a label set. Past a tenant's cap, new ones share one, so totals stay right."""
+        group, labels, _ = increment
+        if (key := self._keys.get((group, labels))) is not None:
+            return key
+        if self._per_tenant[labels[0]] >= self._settings.max_label_sets:
+            self._health.label_sets_capped += 1
+            reason = labels[-1:] if group == ENDS else ()
+            labels = (labels[0], *[OTHER] * (len(labels) - 1 - len(reason)), *reason)
+        return self._know(msgspec.json.encode((group, *labels)).decode())
+
+    def _know(self, key: str) -> str:
+        if key not in self._names:
+            group, *labels = msgspec.json.decode(key)
+            self._names[key] = name = (group, tuple(labels))
+            self._keys[name] = key
+            self._per_tenant[labels[0]] += 1
+        return key
+
+    async def refresh(self, *, whole: bool = False) -> None:
+        """Read what was added since the last time; `whole` also notices what was removed."""
+        async with self._lock:
+            found = await asyncio.gather(*(self._read(index, whole) for index in range(PARTITIONS)))
+            # All at once or not at all, so that a total never mixes epochs.
+            self._epochs, self._counters = [epoch for epoch, _ in found], [counters for _, counters in found]
+
+    async def _read(self, partition: int, whole: bool) -> tuple[int, dict[str, Counter]]:
+        held = self._counters[partition]
+        since = 0 if whole else max((counter.touched for counter in held.values()), default=0)
+        epoch, found = await self._store.counters(partition, since)
+        if epoch != self._epochs[partition]:
+            held = {}
+            if since:
+                epoch, found = await self._store.counters(partition, 0)
+        merged = {} if whole else dict(held)
+        for key, counter in found.items():
+            amounts = counter.amounts
+            if (last := held.get(key)) is not None and last.born == counter.born:
+                # The high-water mark, for a failover that Redis gave us no means to notice.
+                amounts = [max(pair) for pair in zip_longest(last.amounts, amounts, fillvalue=0.0)]
+            merged[self._know(key)] = Counter(counter.born, counter.touched, amounts)
+        return epoch, merged
+
+    def _by_key(self) -> dict[str, list[tuple[Counter, int]]]:
+        parts = defaultdict(list)
+        for partition, counters in enumerate(self._counters):
+            for key, counter in counters.items():
+                parts[key].append((counter, partition))
+        return parts
+
+    def totals(self, tenant: str | None, now: float) -> list[Total]:
+        """The label sets of one tenant, or of all."""
+        epochs = crc32(repr(self._epochs).encode())
+        found = []
+        for key, parts in self._by_key().items():
+            group, labels = self._names[key]
+            if tenant is None or labels[0] == tenant:
+                born = min(counter.born for counter, _ in parts)
+                amounts = list(map(sum, zip_longest(*(counter.amounts for counter, _ in parts), fillvalue=0.0)))
+                # increase() cannot see the value that a series is born with, so a new one starts at zero.
+                if 0 <= now - born / 1e6 < self._settings.counter_lead:
+                    amounts = [0.0] * len(amounts)
+                found.append(Total(group, labels, f"{crc32(b'%d' % born, epochs):08x}", amounts))
+        return found
+
+    async def expire(self, now: float) -> None:
+        """Remove the label sets that no partition has used for `keep_counters`."""
+        await self.refresh(whole=True)
+        for key, parts in self._by_key().items():
+            if max(counter.touched for counter, _ in parts) / 1e6 < now - self._settings.keep_counters:
+                # The first-born goes first, so what an interruption leaves is a new generation, not a dip.
+                for _, partition in sorted(parts, key=lambda part: part[0].born):
+                    await self._store.drop_counters(partition, [key])
+                    self._counters[partition].pop(key, None)
+        async with self._lock:
+            self._keys, self._names, self._per_tenant = {}, {}, Tally()
+            for key in self._by_key():
+                self._know(key)

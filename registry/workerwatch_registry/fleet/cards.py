@@ -1,0 +1,103 @@
+"""Which alive workers hold which physical GPU, so that a shared card counts once."""
+
+from collections import defaultdict
+from operator import attrgetter
+
+from workerwatch_registry.fleet.partition import Entry
+from workerwatch_registry.model.records import Worker
+from workerwatch_registry.model.updates import Share
+
+_uuid = attrgetter("uuid")
+
+
+class Cards:
+    """One tenant's cards, by name.
+
+    A name is a UUID. ClearML gives none, so its cards take theirs from our agent on the same host, and
+    otherwise are named by host and index, or as the worker's own.
+    """
+
+    def __init__(self) -> None:
+        self.shared: set[str] = set()
+        self._holders: dict[str, tuple[Entry[Worker], ...]] = {}
+        self._machines: dict[str, Entry[Worker]] = {}
+        self._nameless: dict[str, set[Entry[Worker]]] = defaultdict(set)
+        self._hosts: dict[Entry[Worker], str] = {}
+
+    def place(self, entry: Entry[Worker], *, present: bool = True) -> None:
+        """Bring the index up to date with a worker that has changed, or gone."""
+        worker = entry.record
+        names = self._names(worker) if present and worker.state == "alive" else ()
+        if names == entry.cards:
+            return
+        for name in set(entry.cards):
+            self._hold(name, tuple(other for other in self._holders[name] if other is not entry))
+        entry.cards = names
+        for name in set(names):
+            self._hold(name, (*self._holders.get(name, ()), entry))
+        self._leave_host(entry)
+        if names and (host := worker.report.host):
+            self._join_host(entry, host)
+
+    def shares(self, worker: Worker) -> dict[int, Share]:
+        """For each of the worker's cards that others hold too, by position, who they are."""
+        if not self.shared:
+            return {}
+        found = {}
+        for position, name in enumerate(self._names(worker)):
+            if name in self.shared:
+                others = [
+                    (other.record.report.task, other.record.report.gpus[other.cards.index(name)].power_watts)
+                    for other in self._holders[name]
+                    if (other.record.id, other.record.user) != (worker.id, worker.user)
+                ]
+                powers = [power for _, power in others if power is not None]
+                busy = sum(task is not None for task, _ in others)
+                found[position] = Share(busy, len(powers), powers[0] if powers else None)
+        return found
+
+    def _names(self, worker: Worker) -> tuple[str, ...]:
+        gpus, host = worker.report.gpus, worker.report.host
+        names = tuple(map(_uuid, gpus))
+        if "" not in names:
+            return names
+        machine = self._machines[host].record.report.gpus if host in self._machines else ()
+        by_index = {gpu.index: gpu.uuid for gpu in machine if gpu.index is not None}
+        found = []
+        for position, gpu in enumerate(gpus):
+            if gpu.uuid:
+                found.append(gpu.uuid)
+            elif host and gpu.index is not None:
+                found.append(by_index.get(gpu.index) or repr((host, gpu.index)))
+            elif len(gpus) == len(machine) and machine[position].uuid:  # it sees the whole machine
+                found.append(machine[position].uuid)
+            else:
+                found.append(repr((worker.user, worker.id, position)))
+        return tuple(found)
+
+    def _hold(self, name: str, holders: tuple[Entry[Worker], ...]) -> None:
+        if holders:
+            self._holders[name] = holders
+        else:
+            del self._holders[name]
+        (self.shared.add if len(holders) > 1 else self.shared.discard)(name)
+
+    def _join_host(self, entry: Entry[Worker], host: str) -> None:
+        report = entry.record.report
+        if not all(map(_uuid, report.gpus)):
+            self._hosts[entry] = host
+            self._nameless[host].add(entry)
+        elif report.kind == "machine":
+            self._hosts[entry] = host
+            self._machines[host] = entry
+            for neighbour in list(self._nameless.get(host, ())):
+                self.place(neighbour)
+
+    def _leave_host(self, entry: Entry[Worker]) -> None:
+        if (host := self._hosts.pop(entry, None)) is None:
+            return
+        if self._machines.get(host) is entry:
+            del self._machines[host]
+        self._nameless[host].discard(entry)
+        if not self._nameless[host]:
+            del self._nameless[host]

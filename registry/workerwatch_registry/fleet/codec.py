@@ -1,0 +1,33 @@
+"""Records and events as the store holds them: msgpack, by field name."""
+
+import msgspec
+import structlog
+
+from workerwatch.wire import Event
+from workerwatch_registry.model.records import Record
+
+log = structlog.get_logger()
+
+encode = msgspec.msgpack.Encoder().encode
+_record = msgspec.msgpack.Decoder(Record)
+_event = msgspec.msgpack.Decoder(Event)
+
+
+def decode_record(key: str, value: bytes | None) -> Record | None:
+    """None for no record, and for one that only a newer version understands."""
+    if value is None:
+        return None
+    try:
+        record: Record = _record.decode(value)
+    except msgspec.DecodeError as error:
+        log.warning("record_unreadable", key=key, error=str(error))
+        return None
+    return record
+
+
+def decode_event(data: bytes) -> Event | None:
+    """None for an event of a kind that only a newer version knows."""
+    try:
+        return _event.decode(data)
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,200 @@
+"""Gathers concurrent updates into one compare-and-set round trip, and answers each only after it."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+import structlog
+from msgspec import Struct
+
+from workerwatch.errors import Refused, Unavailable, WorkerwatchError
+from workerwatch_registry.fleet.accounts import Accounts
+from workerwatch_registry.fleet.codec import decode_record, encode
+from workerwatch_registry.fleet.health import Health
+from workerwatch_registry.fleet.partition import Partition
+from workerwatch_registry.fleet.view import View
+from workerwatch_registry.history.packing import pack
+from workerwatch_registry.model.records import Record, Worker
+from workerwatch_registry.model.updates import Clock, Outcome
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import Append, Store, StoreError, Versioned, Write
+
+log = structlog.get_logger()
+
+BATCH = 128
+ATTEMPTS = 20
+
+Decide = Callable[[Any, Clock], Outcome]
+Result = Record | WorkerwatchError | None
+
+
+class Ticket:
+    """The answer to one request's updates: for each the record that it left, or why it failed."""
+
+    __slots__ = ("done", "remaining", "results")
+
+    def __init__(self, count: int) -> None:
+        self.results: list[Result] = [None] * count
+        self.remaining = count
+        self.done: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
+
+    def settle(self, index: int, result: Result) -> None:
+        """Give one update its answer."""
+        self.results[index] = result
+        self.remaining -= 1
+        if not self.remaining and not self.done.done():
+            self.done.set_result(self.results)
+
+
+class Job(Struct, gc=False):
+    """`decide` turns the current record into an outcome; after a conflict it is asked again."""
+
+    partition: Partition
+    key: str
+    decide: Decide
+    ticket: Ticket
+    index: int
+    attempts: int = 0
+    result: Result = None
+
+
+class Committer:
+    """One lane's writes. While a batch is on its way, the next one gathers."""
+
+    def __init__(self, store: Store, view: View, accounts: Accounts, health: Health, settings: Settings) -> None:
+        self._store = store
+        self._view = view
+        self._accounts = accounts
+        self._health = health
+        self._settings = settings
+        self._queue: deque[Job] = deque()
+        self._wake = asyncio.Event()
+        # The revisions of records that we cannot read, which an update replaces.
+        self._unreadable: dict[str, int] = {}
+
+    def submit(self, job: Job) -> None:
+        """Queue an update."""
+        self._queue.append(job)
+        self._health.waiting += 1
+        self._wake.set()
+
+    async def run(self) -> None:
+        """Commit until cancelled."""
+        queue = self._queue
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            while queue:
+                by_key: dict[str, list[Job]] = {}
+                for _ in range(min(BATCH, len(queue))):
+                    job = queue.popleft()
+                    by_key.setdefault(job.key, []).append(job)
+                await self._commit(list(by_key.values()))
+
+    async def _commit(self, groups: list[list[Job]]) -> None:
+        clocks = {partition: partition.clock() for partition in {jobs[0].partition for jobs in groups}}
+        joining: dict[str, int] = {}
+        plans = [self._plan(jobs, clocks[jobs[0].partition], joining) for jobs in groups]
+        try:
+            committed = await self._store.commit([write for write, _ in plans], self._settings.max_worker_history_bytes)
+        except StoreError as error:
+            self._give_up([job for jobs in groups for job in jobs], error)
+            return
+        self._health.samples_unkept += committed.unkept
+        for partition in clocks:
+            partition.set_time(committed.now / 1e6)
+        for jobs, (write, record), result in zip(groups, plans, committed.results, strict=True):
+            partition = jobs[0].partition
+            if isinstance(result, Versioned):
+                self._retry(jobs, result, clocks[partition])
+                continue
+            if write.value != b"":
+                partition.write_failed_at = -math.inf
+                self._learn(partition, write.key, result, record, clocks[partition])
+            for job in jobs:
+                self._settle(job, job.result)
+
+    def _plan(self, jobs: list[Job], clock: Clock, joining: dict[str, int]) -> tuple[Write, Record | None]:
+        """Fold one record's updates into one write. Even one that changes nothing is checked by the store."""
+        partition, key = jobs[0].partition, jobs[0].key
+        entry = partition.entries.get(key)
+        stored = record = entry.record if entry else None
+        events: list[bytes] = []
+        increments = []
+        appends: list[Append] = []
+        for job in jobs:
+            try:
+                outcome = job.decide(record, clock)
+                if record is None and outcome.record is not None:
+                    self._admit(outcome.record, joining)
+                if outcome.sample is not None and self._settings.history:
+                    appends.append(pack(key, outcome.sample))
+            except Refused as refusal:
+                job.result = refusal
+                continue
+            except Exception:  # a fault in one update must not fail the batch that it happened to join
+                log.exception("update_failed", key=key)
+                job.result = Unavailable("the registry failed on this update; its log has the details")
+                continue
+            job.result = record = outcome.record
+            if outcome.events:
+                events += map(encode, outcome.events)
+            for increment in outcome.increments:
+                increments.append((self._accounts.key_of(increment), increment.amounts))  # noqa: PERF401
+        value = b"" if record is stored else None if record is None else encode(record)
+        expected = entry.revision if entry else self._unreadable.pop(key, 0)
+        return Write(partition.index, key, expected, value, events, increments, appends), record
+
+    def _admit(self, record: Record, joining: dict[str, int]) -> None:
+        tenant = self._view.tenants[record.tenant]
+        held = tenant.workers
+        if not isinstance(record, Worker):
+            held = len(tenant.sources) + len(tenant.queues) + len(tenant.tasks)
+        if held + joining.get(record.tenant, 0) >= (limit := self._settings.max_workers):
+            raise Refused(f"this tenant has reached --max-workers, {limit}", 429, "worker")
+        joining[record.tenant] = joining.get(record.tenant, 0) + 1
+
+    def _learn(self, partition: Partition, key: str, revision: int, record: Record | None, clock: Clock) -> None:
+        entry = partition.entries.get(key)
+        if revision <= (entry.revision if entry else partition.cursor) and not partition.unconfirmed:
+            return  # the feed got here first, perhaps with something newer
+        if record is None:
+            self._view.remove(partition, key)
+        else:
+            self._view.put(partition, key, revision, record, clock)
+
+    def _retry(self, jobs: list[Job], current: Versioned, clock: Clock) -> None:
+        partition, key = jobs[0].partition, jobs[0].key
+        self._health.conflicts += 1
+        if (record := decode_record(key, current.value)) is None:
+            self._view.remove(partition, key)
+            if current.revision:
+                self._unreadable[key] = current.revision
+        else:
+            # Should this be older than what the feed has just brought, the retry below puts it right.
+            self._view.put(partition, key, current.revision, record, clock)
+        for job in reversed(jobs):
+            job.attempts += 1
+            if job.attempts < ATTEMPTS:
+                self._queue.appendleft(job)
+            else:
+                self._settle(job, Unavailable("too many updates of this worker at once", 1))
+
+    def _give_up(self, jobs: list[Job], error: StoreError) -> None:
+        """Fail the batch and all behind it, each of which would otherwise wait out a timeout of its own."""
+        jobs += self._queue
+        self._queue.clear()
+        if all(job.partition.up for job in jobs):
+            log.error("commit_failed", error=str(error))
+        failure = Unavailable("the store is not taking writes", 1)
+        for job in jobs:
+            job.partition.excuse = True
+            job.partition.write_failed_at = monotonic()
+            self._settle(job, failure)
+
+    def _settle(self, job: Job, result: Result) -> None:
+        self._health.waiting -= 1
+        job.ticket.settle(job.index, result)

@@ -1,0 +1,131 @@
+"""Keeps the view of one lane in step with the store, and tells the store that someone is listening."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from workerwatch_registry.fleet.codec import decode_record
+from workerwatch_registry.fleet.partition import Partition
+from workerwatch_registry.fleet.view import View
+from workerwatch_registry.model.liveness import CLOCK_STEP
+from workerwatch_registry.model.updates import Clock
+from workerwatch_registry.store.protocol import Feed, Pulse, Store, StoreError, UnusableStoreError
+
+log = structlog.get_logger()
+
+PULSE_SECONDS = 0.25
+PAGE = 250
+
+
+class Follower:
+    """`on_sync` is called whenever the lane is current."""
+
+    def __init__(self, store: Store, view: View, lane: Sequence[int], on_sync: Callable[[], None]) -> None:
+        self._store = store
+        self._view = view
+        self.partitions = [view.partitions[index] for index in lane]
+        self._on_sync = on_sync
+        self._wake = asyncio.Event()
+        self._next_sync = asyncio.Event()
+        self._check_format = True
+        self.error: str | None = None
+
+    async def catch_up(self) -> None:
+        """Wait for a sync that starts after this call. A lane known to be down is not waited for."""
+        if self.error is None:
+            self._wake.set()
+            await self._next_sync.wait()
+
+    async def run(self) -> None:
+        """Follow until cancelled."""
+        while True:
+            self._wake.clear()
+            done, self._next_sync = self._next_sync, asyncio.Event()
+            try:
+                await self._sync()
+            except (StoreError, UnusableStoreError) as error:
+                self._cut_off(str(error))
+            else:
+                if self.error is not None:
+                    log.info("store_up", store=self._store.location)
+                self.error = None
+                self._on_sync()
+            finally:
+                done.set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(PULSE_SECONDS):
+                    await self._wake.wait()
+
+    def _cut_off(self, error: str) -> None:
+        if self.error is None:
+            log.error("store_down", error=error, partitions=[part.index for part in self.partitions])
+        self.error, self._check_format = error, True
+        for partition in self.partitions:
+            partition.following = False
+            partition.excuse = True
+            partition.epoch = 0  # whoever answers next may be another server, so relist
+
+    async def _sync(self) -> None:
+        if self._check_format:
+            await self._store.check()
+            self._check_format = False
+        behind = self.partitions
+        while behind:
+            # Every partition, even while one catches up, or the others would see a gap in their pulse.
+            pulses = [Pulse(part.index, part.cursor, part.excuse) for part in self.partitions]
+            for partition in self.partitions:
+                partition.excuse = False
+            feeds = dict(zip(self.partitions, await self._store.pulse(pulses, PAGE), strict=True))
+            for partition, feed in feeds.items():
+                partition.set_time(feed.now / 1e6)
+            behind = [part for part in behind if not await self._take(part, feeds[part])]
+
+    async def _take(self, partition: Partition, feed: Feed) -> bool:
+        """Apply one page of the feed. Return whether the partition is now current."""
+        clock = Clock(feed.now / 1e6, feed.resumed_at / 1e6, feed.outage / 1e6)
+        entries = partition.entries
+        missed_removals = partition.unconfirmed is None and partition.cursor < feed.floor
+        if feed.epoch != partition.epoch or missed_removals:
+            if partition.epoch:
+                log.warning("store_went_back" if not missed_removals else "feed_missed", partition=partition.index)
+                self._check_format = True
+            started_over = partition.cursor == 0
+            partition.epoch, partition.cursor, partition.unconfirmed = feed.epoch, 0, set(entries)
+            if not started_over:
+                return False
+        unconfirmed = partition.unconfirmed or set()
+        wanted = []
+        for key, revision in feed.changes:
+            if (entry := entries.get(key)) is not None and entry.revision == revision:
+                unconfirmed.discard(key)
+            elif entry is None or entry.revision < revision or key in unconfirmed:
+                wanted.append(key)
+        if wanted:
+            await self._fetch(partition, wanted, clock)
+        if feed.more:
+            partition.cursor = feed.changes[-1][1]
+            return False
+        for key in unconfirmed:
+            self._view.remove(partition, key)
+        if clock.now < partition.synced.now - CLOCK_STEP:
+            for entry in entries.values():
+                partition.schedule(entry, clock.now)
+        partition.cursor, partition.last_event, partition.unconfirmed = feed.head, feed.last_event, None
+        partition.loaded = partition.following = True
+        partition.hear(clock)
+        return True
+
+    async def _fetch(self, partition: Partition, keys: list[str], clock: Clock) -> None:
+        entries = partition.entries
+        held = [entry.revision if (entry := entries.get(key)) else 0 for key in keys]
+        found = await self._store.fetch(partition.index, keys)
+        for key, before, (revision, value) in zip(keys, held, found, strict=True):
+            now_held = entry.revision if (entry := entries.get(key)) else 0
+            if now_held != before and now_held >= revision:  # our own commit overtook this read
+                continue
+            if (record := decode_record(key, value)) is None:
+                self._view.remove(partition, key)
+            else:
+                self._view.put(partition, key, revision, record, clock)

@@ -1,0 +1,35 @@
+"""What one replica has counted since it started."""
+
+from dataclasses import dataclass, field
+
+# Why a request, or one message of an array, was turned away.
+REFUSALS = ("invalid", "unauthorized", "limit", "overload", "store_down")
+_BY_STATUS = {
+    401: "unauthorized",
+    403: "unauthorized",
+    408: "limit",
+    413: "limit",
+    429: "limit",
+    503: "store_down",
+}
+
+
+@dataclass(slots=True)
+class Health:
+    """Plain numbers, since they change with every report."""
+
+    accepted: int = 0
+    refused: dict[str, int] = field(default_factory=lambda: dict.fromkeys(REFUSALS, 0))
+    readings_dropped: int = 0
+    samples_unkept: int = 0
+    conflicts: int = 0
+    waiting: int = 0
+    streams: int = 0
+    label_sets_capped: int = 0
+    history_bytes: int | None = None
+    scrape_seconds: float | None = None
+
+    def refuse(self, status: int, count: int = 1) -> None:
+        """Count refusals by their HTTP status. Not finding something is an answer, not a refusal."""
+        if status not in (404, 409, 410):
+            self.refused[_BY_STATUS.get(status, "invalid")] += count

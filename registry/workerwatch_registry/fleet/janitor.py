@@ -1,0 +1,64 @@
+"""Drops old events, samples and counters. Every replica does, and doing it twice does no harm."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+
+import structlog
+
+from workerwatch_registry.fleet.accounts import Accounts
+from workerwatch_registry.fleet.health import Health
+from workerwatch_registry.history.packing import WINDOW
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import PARTITIONS, Store, StoreError
+
+log = structlog.get_logger()
+
+ROUND_SECONDS = 5.0
+ROUNDS_BETWEEN_EXPIRIES = 12
+
+
+class Janitor:
+    """Holds the store to the settings' ages and sizes."""
+
+    def __init__(self, store: Store, accounts: Accounts, health: Health, settings: Settings) -> None:
+        self._store = store
+        self._accounts = accounts
+        self._health = health
+        self._settings = settings
+
+    async def run(self, now: Callable[[], float | None]) -> None:
+        """Tidy until cancelled. `now` gives None until the store's time is known."""
+        rounds = 0
+        while True:
+            if (moment := now()) is not None:
+                try:
+                    await self.tidy(moment, counters=rounds % ROUNDS_BETWEEN_EXPIRIES == 0)
+                except StoreError as error:
+                    log.debug("tidy_failed", error=str(error))
+                rounds += 1
+            await asyncio.sleep(ROUND_SECONDS if rounds else 0.25)
+
+    async def tidy(self, now: float, *, counters: bool = True) -> None:
+        """One round."""
+        await self._trim_history(now)
+        before = int((now - self._settings.keep_events) * 1e6)
+        for partition in range(PARTITIONS):
+            await self._store.trim_events(partition, before, -(-self._settings.max_events // PARTITIONS))
+        if counters:
+            await self._accounts.expire(now)
+
+    async def _trim_history(self, now: float) -> None:
+        sizes: Counter[int] = Counter()
+        for partition in range(PARTITIONS):
+            sizes.update((await self._store.windows(partition)).sizes)
+        total, before = sizes.total(), 0
+        for window in sorted(sizes):
+            expired = window + WINDOW <= now - self._settings.history
+            # Dropping a window closes it, so one that is still to come is left alone.
+            if expired or (total > self._settings.history_bytes and window <= now):
+                total, before = total - sizes[window], window + WINDOW
+        if before:
+            for partition in range(PARTITIONS):
+                await self._store.drop_history(partition, before)
+        self._health.history_bytes = total

@@ -1,0 +1,151 @@
+"""Filtered, sorted pages of workers."""
+
+import base64
+import binascii
+import heapq
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from workerwatch.errors import Refused
+from workerwatch.wire import State, WorkerPage
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.fleet.standing import Standing, describe
+from workerwatch_registry.model.filters import glob_filter, tag_filter
+
+Pattern = Annotated[str, Meta(max_length=1024)]
+# The trouble comes first.
+_URGENCY = {"lost": 0, "late": 1, "pending": 2, "alive": 3, "ended": 4}
+
+Position = tuple[bool, float | str, str, str]
+
+
+class WorkerQuery(Struct):
+    """Every filter given must hold."""
+
+    state: list[State] = []
+    tag: Annotated[list[str], Meta(description="Any of these, and none written -tag.")] = []
+    queue: str | None = None
+    id: Annotated[Pattern, Meta(description="A glob on the whole id.")] | None = None
+    seen_within: Annotated[float, Meta(ge=0, description="Seconds.")] | None = None
+    source: str | None = None
+    busy: bool | None = None
+    search: Annotated[Pattern, Meta(description="Text in the id, host, task, queues or tags.")] | None = None
+    sort: Literal[
+        "worker", "-worker", "state", "-state", "last_seen", "-last_seen", "task", "-task", "owner", "-owner",
+        "cpu", "-cpu", "memory", "-memory", "gpu", "-gpu",
+    ] = "worker"  # fmt: skip
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+    cursor: str | None = None
+
+
+def _cpu(standing: Standing) -> float | None:
+    cpu = standing.worker.report.cpu
+    return cpu.utilization if standing.fresh and cpu else None
+
+
+def _memory(standing: Standing) -> float | None:
+    memory = standing.worker.report.memory
+    if not standing.fresh or memory is None or memory.used_bytes is None:
+        return None
+    total = memory.total_bytes or memory.used_bytes + (memory.available_bytes or 0.0)
+    return memory.used_bytes / total if total else None
+
+
+def _gpu(standing: Standing) -> float | None:
+    use = [gpu.utilization for gpu in standing.worker.report.gpus if gpu.utilization is not None]
+    return sum(use) / len(use) if standing.fresh and use else None
+
+
+_SORTS: dict[str, Callable[[Standing], float | str | None]] = {
+    "worker": lambda s: s.worker.id,
+    "state": lambda s: -1 if s.overdue else _URGENCY[s.state],
+    "last_seen": lambda s: s.worker.last_seen,
+    "task": lambda s: (s.task and (s.task.name or s.task.id)) or None,
+    "owner": lambda s: (s.task and s.task.owner) or None,
+    "cpu": _cpu,
+    "memory": _memory,
+    "gpu": _gpu,
+}
+
+
+def _tests(query: WorkerQuery) -> list[Callable[[Standing], object]]:
+    tests: list[Callable[[Standing], object]] = []
+    if query.state:
+        tests.append(lambda s: s.state in query.state)
+    if query.tag:
+        has_tags = tag_filter(query.tag)
+        tests.append(lambda s: has_tags(s.worker.report.tags))
+    if query.queue is not None:
+        tests.append(lambda s: query.queue in (*s.queues, *s.worker.report.queues, s.task and s.task.queue))
+    if query.id is not None:
+        matches = glob_filter(query.id)
+        tests.append(lambda s: matches(s.worker.id))
+    if (within := query.seen_within) is not None:
+        tests.append(lambda s: s.worker.last_seen is not None and s.clock.now - s.worker.last_seen <= within)
+    if query.source is not None:
+        tests.append(lambda s: s.worker.source == query.source)
+    if query.busy is not None:
+        tests.append(lambda s: s.busy == query.busy)
+    if query.search:
+        text = query.search.casefold()
+        tests.append(lambda s: text in _searchable(s))
+    return tests
+
+
+def _searchable(standing: Standing) -> str:
+    report, task = standing.worker.report, standing.task
+    about_task = (task.id, task.name, task.project, task.owner, task.queue) if task else ()
+    return "\n".join((report.worker, report.host, *about_task, *standing.queues, *report.tags)).casefold()
+
+
+async def list_workers(fleet: Fleet, tenant: str | None, query: WorkerQuery) -> WorkerPage:
+    """A cursor is a position in the order, so workers that come and go never shift a later page."""
+    tests, value_of = _tests(query), _SORTS[query.sort.lstrip("-")]
+    backwards = query.sort.startswith("-")
+    after = _position(query.cursor, query.sort) if query.cursor else None
+    best = heapq.nlargest if backwards else heapq.nsmallest
+    kept: list[tuple[Position, Standing]] = []
+    total = 0
+    async for standings in fleet.survey(tenant):
+        for standing in standings:
+            if tests and not all(test(standing) for test in tests):
+                continue
+            total += 1
+            value = value_of(standing)
+            # Workers without a value come last in either direction.
+            position = (
+                (value is None) != backwards,
+                0 if value is None else value,
+                standing.worker.id,
+                standing.entry.key,
+            )
+            try:
+                if after is None or (position < after if backwards else position > after):
+                    kept.append((position, standing))
+            except TypeError:
+                raise _bad_cursor() from None
+        if len(kept) > 2 * query.limit + 1000:
+            kept = best(query.limit + 1, kept, key=lambda item: item[0])
+    kept = best(query.limit + 1, kept, key=lambda item: item[0])
+    cursor = None
+    if len(kept) > query.limit:
+        cursor = base64.urlsafe_b64encode(msgspec.msgpack.encode((query.sort, kept[-2][0]))).decode()
+    workers = [describe(standing) for _, standing in kept[: query.limit]]
+    return WorkerPage(workers, cursor, total, fleet.now(), fleet.up)
+
+
+def _position(cursor: str, sort: str) -> Position:
+    try:
+        order, position = msgspec.msgpack.decode(base64.urlsafe_b64decode(cursor), type=tuple[str, Position])
+    except (ValueError, binascii.Error, msgspec.DecodeError):
+        raise _bad_cursor() from None
+    if order != sort:
+        raise _bad_cursor()
+    return position
+
+
+def _bad_cursor() -> Refused:
+    return Refused("cursor: not one that this registry gave out for this order", 400, "cursor")

@@ -1,0 +1,60 @@
+"""The fleet at a glance, and what in it needs attention."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from workerwatch.wire import Concern, ConcernKind, GpuTotals, Overview
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.fleet.standing import Standing
+from workerwatch_registry.fleet.totals import STATES
+from workerwatch_registry.model.faults import has_fault, recent_failure
+
+NAMED = 5
+
+
+async def overview(fleet: Fleet, tenant: str | None) -> Overview:
+    """Totals over the tenants that the reader sees."""
+    by_tenant = fleet.totals(tenant)
+    names: dict[ConcernKind, list[str]] = {kind: [] for kind in get_args(ConcernKind)}
+    async for standings in fleet.survey(tenant):
+        for standing in standings:
+            if (totals := by_tenant.get(standing.worker.tenant)) is not None:
+                totals.add(standing)
+            for kind in _concerns(standing, fleet.settings.idle_below, fleet.settings.keep_gone):
+                names[kind].append(standing.worker.id)
+    result = Overview(
+        fleet.now(), fleet.up, dict.fromkeys(STATES, 0), 0, GpuTotals(), fleet.settings.idle_below, [], []
+    )
+    for totals in by_tenant.values():
+        totals.finish(fleet.clock_of)
+        for state, count in totals.states.items():
+            result.workers[state] += count
+        result.busy += totals.busy
+        result.queues += totals.queues
+        for field in GpuTotals.__struct_fields__:
+            if (value := getattr(totals.gpus, field)) is not None:
+                setattr(result.gpus, field, (getattr(result.gpus, field) or 0) + value)
+        names["source_failing"] += (one.source for one in totals.sources if not one.up and not one.closed)
+        names["queue_starved"] += (one.queue for one in totals.queues if one.waiting and not one.live_workers)
+    result.concerns = [Concern(kind, len(found), sorted(found)[:NAMED]) for kind, found in names.items() if found]
+    return result
+
+
+def _concerns(standing: Standing, idle_below: float, keep_gone: float) -> Iterator[ConcernKind]:
+    report = standing.worker.report
+    if standing.state == "lost" or standing.state == "late":
+        yield standing.state
+    if standing.overdue:
+        yield "overdue"
+    if recent_failure(standing.worker, standing.clock.now, keep_gone):
+        yield "failed"
+    if standing.duplicate:
+        yield "duplicate"
+    if standing.fresh:
+        if report.probe_errors:
+            yield "probe_failing"
+        worker_now = standing.clock.now + (standing.worker.clock_skew or 0.0)
+        if any(has_fault(gpu, worker_now) for gpu in report.gpus):
+            yield "gpu_fault"
+        if standing.task and any(g.utilization is not None and g.utilization < idle_below for g in report.gpus):
+            yield "gpu_idle"

@@ -1,0 +1,104 @@
+"""A worker as it stands at the moment of a read."""
+
+from msgspec import Struct
+
+from workerwatch.wire import READING_FIELDS, State, Task, WorkerInfo
+from workerwatch_registry.fleet.partition import Entry
+from workerwatch_registry.fleet.view import Tenant
+from workerwatch_registry.model import liveness
+from workerwatch_registry.model.change import summary
+from workerwatch_registry.model.records import Worker
+from workerwatch_registry.model.sessions import is_duplicate
+from workerwatch_registry.model.updates import Clock
+
+
+class Standing(Struct, gc=False):
+    """`fresh` says that the readings may be shown, and `blind` that the worker's only source is failing."""
+
+    entry: Entry[Worker]
+    revision: int
+    worker: Worker
+    cards: tuple[str, ...]
+    tenant: Tenant
+    clock: Clock
+    state: State
+    fresh: bool
+    blind: bool
+    overdue: bool
+    task: Task | None
+    queues: tuple[str, ...]
+
+    @property
+    def busy(self) -> bool:
+        return self.state == "alive" and self.task is not None
+
+    @property
+    def duplicate(self) -> bool:
+        return is_duplicate(self.worker, self.clock.now)
+
+
+def stand(entry: Entry[Worker], tenant: Tenant, clock: Clock, up: bool) -> Standing:
+    """Judge a worker by `clock`, without waiting for the sweeper to have done so."""
+    worker = entry.record
+    source = tenant.sources.get(worker.source) if worker.source else None
+    state = liveness.state_at(worker, clock, source)
+    task, queues = worker.report.task, worker.report.queues
+    if tenant.tasks or tenant.queues:
+        task, queues = task and tenant.describe(task), tuple(map(tenant.queue_name, queues))
+    return Standing(
+        entry,
+        entry.revision,
+        worker,
+        entry.cards,
+        tenant,
+        clock,
+        state,
+        up and state == "alive" and liveness.readings_fresh(worker, clock, source),
+        source is not None and liveness.blind(worker, clock, source),
+        liveness.is_overdue(worker, clock),
+        task,
+        queues,
+    )
+
+
+def describe(standing: Standing) -> WorkerInfo:
+    """The worker as the API gives it."""
+    worker, report = standing.worker, standing.worker.report
+    info = WorkerInfo(
+        worker=worker.id,
+        state=standing.state,
+        busy=standing.busy,
+        overdue=standing.overdue,
+        duplicate=standing.duplicate,
+        restarts=worker.restarts,
+        first_seen=worker.first_seen,
+        last_seen=worker.last_seen,
+        interval=report.interval,
+        timeout=report.timeout,
+        tags=report.tags,
+        queues=standing.queues,
+        tenant=worker.tenant,
+        user=worker.user,
+        host=report.host,
+        kind=worker.kind or report.kind,
+        address=worker.address,
+        session=worker.session,
+        expect_every=report.expect_every,
+        deadline=worker.deadline,
+        clock_skew_seconds=worker.clock_skew,
+        task=standing.task,
+        ended=worker.ended,
+        run=summary(worker, worker.ended) if worker.last_seen is not None else None,
+        source=worker.source,
+        source_failing=standing.blind and standing.state != "ended",
+        phase=worker.phase,
+        phases=worker.phases,
+        cancel_requested=worker.cancel_requested,
+        request=worker.request,
+        notes=worker.notes,
+        task_counts=worker.task_counts,
+    )
+    if standing.fresh:
+        for name in READING_FIELDS:
+            setattr(info, name, getattr(report, name))
+    return info

@@ -1,0 +1,31 @@
+"""Stores what silence has done. Every replica tries, and compare-and-set lets one record each event."""
+
+from collections.abc import Iterable
+
+from workerwatch_registry.fleet.committer import Committer, Job, Ticket
+from workerwatch_registry.fleet.partition import Partition
+from workerwatch_registry.fleet.view import View
+from workerwatch_registry.model.lifecycle import advance
+from workerwatch_registry.model.records import Record, Worker
+from workerwatch_registry.model.updates import Clock, Outcome
+
+# Per partition and round, so that a mass loss does not crowd out reports.
+AT_ONCE = 250
+AGAIN_SECONDS = 1.0
+
+
+def sweep(view: View, partitions: Iterable[Partition], committer: Committer) -> None:
+    """Submit the changes that are due."""
+
+    def decide(record: Record | None, clock: Clock) -> Outcome:
+        if isinstance(record, Worker):
+            return advance(record, clock, view.context)
+        return Outcome(record if record is not None and clock.now < view.next_look(record, clock) else None)
+
+    for partition in partitions:
+        clock = partition.clock()
+        for entry in partition.take_due(clock.now, AT_ONCE):
+            due = view.next_look(entry.record, clock)
+            if decide(entry.record, clock).record is not entry.record:
+                committer.submit(Job(partition, entry.key, decide, Ticket(1), 0))
+            partition.schedule(entry, due if due > clock.now else clock.now + AGAIN_SECONDS)

@@ -1,0 +1,136 @@
+"""A tenant's workers added up, for /metrics and the overview alike."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import get_args
+
+from workerwatch.wire import Gpu, GpuTotals, QueueInfo, SourceInfo, State
+from workerwatch_registry.fleet.standing import Standing
+from workerwatch_registry.fleet.view import Tenant
+from workerwatch_registry.model.liveness import source_failing
+from workerwatch_registry.model.updates import Clock
+
+STATES: tuple[State, ...] = get_args(State)
+
+# The clock by which to judge a record of this name.
+ClockOf = Callable[[str], Clock]
+
+
+class Totals:
+    """Call `add` with every worker of the tenant, and then `finish`."""
+
+    def __init__(self, name: str, tenant: Tenant, idle_below: float) -> None:
+        self.tenant = name
+        self.states = dict.fromkeys(STATES, 0)
+        self.busy = self.overdue = 0
+        self.gpus = GpuTotals()
+        # By (kind, phase, resource): workers, and the cores and GPUs that they asked for.
+        self.phases: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self.queues: list[QueueInfo] = []
+        self.sources: list[SourceInfo] = []
+        self._directory = tenant
+        self._idle_below = idle_below
+        self._by_queues: Counter[tuple[tuple[str, ...], bool, bool]] = Counter()
+        self._shared: dict[str, tuple[bool, Gpu]] = {}
+
+    def add(self, standing: Standing) -> None:
+        """Count one worker."""
+        worker, alive = standing.worker, standing.state == "alive"
+        busy = alive and standing.task is not None
+        self.states[standing.state] += 1
+        self.busy += busy
+        self.overdue += standing.overdue
+        if standing.queues:
+            self._by_queues[standing.queues, alive, busy] += 1
+        if worker.phases:
+            request = worker.request
+            row = self.phases[worker.kind, worker.phases[-1].phase, request.resource if request else ""]
+            row[0] += 1
+            if request is not None:
+                row[1] += request.cores or 0
+                row[2] += request.gpus or 0
+        if alive and standing.cards:
+            gpus = worker.report.gpus if standing.fresh else (Gpu(),) * len(standing.cards)
+            shared = self._directory.cards.shared
+            if shared and not shared.isdisjoint(standing.cards):
+                for name, gpu in zip(standing.cards, gpus, strict=True):
+                    self._share(name, gpu, busy)
+            else:
+                self._count(gpus, busy)
+
+    def _share(self, name: str, gpu: Gpu, allocated: bool) -> None:
+        if name in self._shared:
+            was_allocated, seen = self._shared[name]
+            allocated |= was_allocated
+            # Of two accounts of one card, the one with a UUID is our agent's, which reads more.
+            first, second = (gpu, seen) if gpu.uuid and not seen.uuid else (seen, gpu)
+            gpu = Gpu(
+                uuid=first.uuid,
+                error=first.error or second.error,
+                utilization=second.utilization if first.utilization is None else first.utilization,
+                power_watts=second.power_watts if first.power_watts is None else first.power_watts,
+            )
+        self._shared[name] = (allocated, gpu)
+
+    def _count(self, gpus: tuple[Gpu, ...], allocated: bool) -> None:
+        totals = self.gpus
+        totals.total += len(gpus)
+        for gpu in gpus:
+            if gpu.power_watts is not None:
+                totals.power_watts = (totals.power_watts or 0.0) + gpu.power_watts
+            if gpu.error:
+                totals.failed += 1
+            if allocated:
+                if gpu.utilization is None:
+                    totals.unmeasured += 1
+                elif gpu.utilization < self._idle_below:
+                    totals.idle += 1
+                else:
+                    totals.busy += 1
+
+    def finish(self, clock_of: ClockOf) -> None:
+        """Add what is not per worker."""
+        for allocated, gpu in self._shared.values():
+            self._count((gpu,), allocated)
+        self.gpus.allocated = self.gpus.busy + self.gpus.idle + self.gpus.unmeasured
+        self.queues = sorted(self._queues(), key=lambda queue: queue.queue)
+        self.sources = list(describe_sources(self._directory, clock_of))
+
+    def _queues(self) -> Iterable[QueueInfo]:
+        found: dict[str, QueueInfo] = {}
+        for (names, alive, busy), count in self._by_queues.items():
+            for name in set(names) - {""}:
+                queue = found.setdefault(name, QueueInfo(name, 0, 0, self.tenant))
+                queue.live_workers += count * alive
+                queue.busy_workers += count * busy
+        for listed in self._directory.queues.values():
+            if (entry := listed.queue) is None:
+                continue
+            name = entry.name or entry.id
+            queue = found.setdefault(name, QueueInfo(name, 0, 0, self.tenant))
+            queue.live_workers += entry.live_workers or 0
+            queue.busy_workers += entry.busy_workers or 0
+            queue.next_task, queue.online = entry.next_task_name or entry.next_task, entry.online
+            if entry.waiting is not None:
+                queue.waiting = (queue.waiting or 0) + entry.waiting
+            if entry.oldest_wait_seconds is not None:
+                queue.oldest_wait_seconds = max(queue.oldest_wait_seconds or 0.0, entry.oldest_wait_seconds)
+        return found.values()
+
+
+def describe_sources(tenant: Tenant, clock_of: ClockOf) -> Iterable[SourceInfo]:
+    """A tenant's sources as they stand."""
+    for name, source in sorted(tenant.sources.items()):
+        report = source.report
+        yield SourceInfo(
+            source=name,
+            kind=report.kind,
+            up=not report.closed and not source_failing(source, clock_of(name)),
+            closed=report.closed,
+            last_seen=source.last_seen,
+            last_success=source.last_success,
+            errors=source.errors,
+            error=report.error,
+            lease=report.lease,
+            tenant=source.tenant,
+        )

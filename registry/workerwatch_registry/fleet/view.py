@@ -1,0 +1,112 @@
+"""Every record in memory, indexed by tenant."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec.structs import replace
+
+from workerwatch.wire import Task
+from workerwatch_registry.fleet.cards import Cards
+from workerwatch_registry.fleet.partition import Entry, Partition
+from workerwatch_registry.model import liveness
+from workerwatch_registry.model.keys import spread
+from workerwatch_registry.model.records import Listed, Record, Source, Worker
+from workerwatch_registry.model.sources import expires_at
+from workerwatch_registry.model.updates import Clock, Context
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import PARTITIONS
+
+
+class Tenant:
+    """What one tenant has beside its workers. Queues and tasks are its directory, by id."""
+
+    def __init__(self) -> None:
+        self.workers = 0
+        self.cards = Cards()
+        self.sources: dict[str, Source] = {}
+        self.queues: dict[str, Listed] = {}
+        self.tasks: dict[str, Listed] = {}
+
+    def queue_name(self, queue: str) -> str:
+        """The name of a queue that a worker gave by id, or else what the worker gave."""
+        listed = self.queues.get(queue)
+        return (listed and listed.queue and listed.queue.name) or queue
+
+    def describe(self, task: Task) -> Task:
+        """The task, with what its worker left out filled in from the directory."""
+        if (listed := self.tasks.get(task.id)) and (known := listed.task):
+            task = Task(
+                task.id,
+                task.name or known.name,
+                task.project or known.project,
+                task.owner or known.owner,
+                task.queue,
+                task.progress,
+            )
+        return replace(task, queue=self.queue_name(task.queue)) if task.queue in self.queues else task
+
+    def place_of(self, record: Source | Listed) -> tuple[dict[str, Any], str]:
+        """The table that holds a record, and its name there."""
+        if isinstance(record, Source):
+            return self.sources, record.report.source
+        if record.queue is not None:
+            return self.queues, record.queue.id
+        return self.tasks, record.task.id if record.task else ""
+
+
+class View:
+    """Fed by this replica's commits and by the feed. `context` is what the model may ask of it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.partitions = [Partition(index) for index in range(PARTITIONS)]
+        self.tenants: dict[str, Tenant] = defaultdict(Tenant)
+        self.context = Context(
+            keep_gone=settings.keep_gone,
+            idle_below=settings.idle_below,
+            describe=lambda tenant, task: self.tenants[tenant].describe(task),
+            shares=lambda worker: self.tenants[worker.tenant].cards.shares(worker),
+            source_of=self.source_of,
+        )
+
+    def partition_of(self, name: str) -> Partition:
+        """The partition of every record with this name."""
+        return self.partitions[spread(name) % PARTITIONS]
+
+    def source_of(self, worker: Worker) -> Source | None:
+        """The source that speaks for a worker, if there is one and we know it."""
+        return self.tenants[worker.tenant].sources.get(worker.source) if worker.source else None
+
+    def next_look(self, record: Record, clock: Clock) -> float:
+        """When the sweeper should next look at a record."""
+        if isinstance(record, Worker):
+            return liveness.next_look(record, clock, self.context.keep_gone)
+        return expires_at(record, self.context.keep_gone)
+
+    def put(self, partition: Partition, key: str, revision: int, record: Record, clock: Clock) -> None:
+        """Hold this version of a record."""
+        tenant = self.tenants[record.tenant]
+        if (entry := partition.entries.get(key)) is None:
+            entry = partition.entries[key] = Entry(key, revision, record)
+            tenant.workers += isinstance(record, Worker)
+        else:
+            entry.revision, entry.record = revision, record
+        if partition.unconfirmed:
+            partition.unconfirmed.discard(key)
+        partition.schedule(entry, self.next_look(record, clock))
+        if not isinstance(record, Worker):
+            table, name = tenant.place_of(record)
+            table[name] = record
+        elif entry.cards or record.report.gpus:
+            tenant.cards.place(entry)
+
+    def remove(self, partition: Partition, key: str) -> None:
+        """Let go of a record, and of all that was derived from it."""
+        if (entry := partition.entries.pop(key, None)) is None:
+            return
+        tenant = self.tenants[entry.record.tenant]
+        if isinstance(entry.record, Worker):
+            tenant.workers -= 1
+            tenant.cards.place(entry, present=False)
+        else:
+            table, name = tenant.place_of(entry.record)
+            del table[name]

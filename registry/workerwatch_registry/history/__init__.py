@@ -1,0 +1,1 @@
+"""Samples packed for the store, and the questions that they answer."""
