@@ -1,0 +1,1 @@
+"""/metrics: one catalogue, rendered once per change and joined at scrape time."""

@@ -1,0 +1,95 @@
+"""What seldom changes about a worker. Its series are made from this alone, so equal facts mean equal text."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from workerwatch.wire import Ended, ProbeError, Request, State, Task, Xid
+from workerwatch_registry.fleet.standing import Standing
+from workerwatch_registry.model.faults import recent_failure
+from workerwatch_registry.model.records import Failure
+
+
+class GpuFacts(NamedTuple):
+    """The fields of a GPU that seldom change."""
+
+    uuid: str
+    model: str
+    driver: str
+    error: str
+    throttle_reasons: tuple[str, ...]
+    ecc_uncorrected_errors: int | None
+    remap_pending: bool | None
+    remap_failed: bool | None
+    xids: tuple[Xid, ...]
+
+
+_gpu_facts = attrgetter(*GpuFacts._fields)
+task_labels = attrgetter("id", "name", "project", "owner", "queue")
+
+
+class Facts(Struct, gc=False):
+    """What depends on readings is empty while they are not fresh."""
+
+    state: State
+    host: str
+    kind: str
+    source: str
+    tags: tuple[str, ...]
+    queues: tuple[str, ...]
+    task: tuple[str, ...] | None
+    restarts: int
+    overdue: bool
+    duplicate: bool
+    ended: Ended | None
+    failure: Failure | None
+    phase: str | None
+    first_seen: float
+    request: Request | None
+    task_counts: dict[str, int] | None
+    probe_errors: tuple[ProbeError, ...] = ()
+    oom_kills: int | None = None
+    plain_gpus: tuple[tuple[Any, ...], ...] = ()
+    # Whole seconds, or the jitter of every report would count as a change.
+    clock_skew: int = 0
+
+    def gpus(self) -> Iterator[tuple[int, GpuFacts]]:
+        """Each GPU with its position."""
+        return enumerate(map(GpuFacts._make, self.plain_gpus))
+
+
+def facts_of(standing: Standing, keep_gone: float) -> Facts:
+    """The facts of a worker as it stands."""
+    worker, report = standing.worker, standing.worker.report
+    facts = Facts(
+        standing.state,
+        report.host,
+        worker.kind or report.kind,
+        worker.source,
+        report.tags,
+        standing.queues,
+        None if standing.task is None else task_labels(standing.task),
+        worker.restarts,
+        standing.overdue,
+        worker.duplicate_until is not None and standing.duplicate,
+        worker.ended,
+        worker.failure and recent_failure(worker, standing.clock.now, keep_gone),
+        worker.phase,
+        worker.first_seen,
+        worker.request,
+        None if standing.blind and standing.state != "ended" else worker.task_counts,
+    )
+    if standing.fresh:
+        facts.probe_errors = report.probe_errors
+        facts.oom_kills = report.allocation.oom_kills if report.allocation else None
+        facts.plain_gpus = tuple(map(_gpu_facts, report.gpus))
+        facts.clock_skew = round(worker.clock_skew or 0.0)
+    return facts
+
+
+def failure_labels(failure: Failure) -> tuple[object, ...]:
+    """The exit code, the signal and the task's labels."""
+    code = "" if failure.exit_code is None else failure.exit_code
+    return (code, failure.signal, *task_labels(failure.task or Task()))

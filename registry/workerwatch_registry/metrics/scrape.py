@@ -1,0 +1,103 @@
+"""A whole scrape, as pieces of text between which reports get their turn."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Annotated, Literal, TypeVar
+from zlib import crc32
+
+from msgspec import Meta, Struct
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from workerwatch.errors import Refused
+from workerwatch_registry.fleet.service import CATCH_UP_SECONDS, Fleet
+from workerwatch_registry.metrics.declarations import Derived, Metric
+from workerwatch_registry.metrics.fleet_metrics import ACCOUNTS, REPLICA, STORE_UP, TOTALS
+from workerwatch_registry.metrics.rows import EXTRA, STANDARD, Fragments, row_of
+from workerwatch_registry.metrics.text import label_text, lines
+from workerwatch_registry.metrics.worker_metrics import DESCRIBED
+
+T = TypeVar("T")
+
+ROWS_AT_ONCE = 1000
+
+_PROCESS = CollectorRegistry()
+ProcessCollector(registry=_PROCESS)
+
+
+class ScrapeQuery(Struct):
+    """Shard 0 also carries all that is not per worker; `store_up` is on every shard."""
+
+    detail: Literal["fleet", "standard", "full"] = "standard"
+    shard: Annotated[int, Meta(ge=0)] = 0
+    shards: Annotated[int, Meta(ge=1, le=4096)] = 1
+
+
+async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: float) -> AsyncIterator[bytes]:
+    """Yield the page. The store is given a quarter of `timeout` at each of two steps."""
+    if query.shard >= query.shards:
+        raise Refused(f"shard: must be from 0 to shards - 1, which is {query.shards - 1}", 400, "shard")
+    started, patience = time.monotonic(), min(CATCH_UP_SECONDS, timeout / 4)
+    first, full = query.shard == 0, query.detail == "full"
+    await fleet.catch_up(patience)
+    if first and fleet.up:
+        await fleet.refresh_accounts(patience)
+    # Totals of a fleet that was never wholly read would be invented.
+    totals = fleet.totals(tenant) if first and fleet.loaded else {}
+    was_up = fleet.up
+    tables: tuple[list[Fragments], ...] = ([], [], [])
+    async for standings in fleet.survey(tenant):
+        for standing in standings:
+            if (tenant_totals := totals.get(standing.worker.tenant)) is not None:
+                tenant_totals.add(standing)
+            if query.detail != "fleet" and (
+                query.shards == 1 or _shard(standing.entry.key, query.shards) == query.shard
+            ):
+                row = row_of(standing, fleet.settings.keep_gone, full=full)
+                tables[0].append(row.described)
+                tables[1].append(row.standard)
+                if full and row.extra is not None:
+                    tables[2].append(row.extra)
+        was_up = was_up and fleet.up
+
+    # If the store was down for any part of the survey, readings are missing and the page must say so.
+    yield STORE_UP.header + (lines(STORE_UP, fleet) if was_up else b"workerwatch_store_up 0\n")
+    if first:
+        for one in totals.values():
+            one.finish(fleet.clock_of)
+        yield b"".join(_families(REPLICA, [(fleet, "")])) + generate_latest(_PROCESS)
+        yield b"".join(_families(TOTALS, [(one, label_text(["tenant"], [name])) for name, one in totals.items()]))
+        for family in _families(ACCOUNTS, [(fleet.accounts.totals(tenant, fleet.now()), "")]):
+            yield family
+            await asyncio.sleep(0)
+    for metrics, rows in zip((DESCRIBED, STANDARD.metrics, EXTRA.metrics), tables, strict=True):
+        async for piece in _columns(metrics, rows, full):
+            yield piece
+    fleet.health.scrape_seconds = time.monotonic() - started
+
+
+def _shard(key: str, shards: int) -> int:
+    return crc32(key.encode()) % shards
+
+
+def _families(metrics: Iterable[Derived[T]], subjects: Sequence[tuple[T, str]]) -> Iterator[bytes]:
+    for metric in metrics:
+        if text := b"".join(lines(metric, subject, common) for subject, common in subjects):
+            yield metric.header + text
+
+
+async def _columns(metrics: Sequence[Metric], rows: list[Fragments], full: bool) -> AsyncIterator[bytes]:
+    """The format wants each metric's lines together, so the rows are read column by column."""
+    blocks = [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
+    for column, metric in enumerate(metrics):
+        if metric.full and not full:
+            continue
+        header = metric.header
+        for block in blocks:
+            if text := b"".join(map(itemgetter(column), block)):
+                if header:
+                    yield header
+                    header = b""
+                yield text
+        await asyncio.sleep(0)
