@@ -1,0 +1,1 @@
+"""Sources that report the workers of other systems."""

@@ -1,0 +1,1 @@
+"""One module for each `workerwatch bridge` subcommand, exposing it as `command`."""

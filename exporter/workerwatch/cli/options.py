@@ -1,0 +1,65 @@
+"""Options and value types that commands share."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, TypeVar
+
+import click
+
+from workerwatch.durations import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Duration(click.ParamType[float]):
+    """Seconds, written as 90, 90s, 15m or 1d."""
+
+    name = "duration"
+
+    def __init__(self, *, zero: bool = False) -> None:
+        self._zero = zero
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = parse_duration(value) if isinstance(value, str) else float(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if seconds == 0 and not self._zero:
+            self.fail("it must be longer than 0", param, ctx)
+        if seconds > 1e9:
+            self.fail("it must be shorter than 30 years", param, ctx)
+        return seconds
+
+
+class Moment(click.ParamType[float]):
+    """Epoch seconds, written as how long ago (`3d`) or as an ISO date and time, local unless it has a zone."""
+
+    name = "when"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return max(0.0, time.time() - parse_duration(str(value)))
+        except ValueError:
+            pass
+        try:
+            return datetime.fromisoformat(value).timestamp()
+        except ValueError:
+            self.fail(f"{value!r} is neither a duration (3d) nor a date (2026-12-18T09:00)", param, ctx)
+
+
+def option(flag: str, *names: str, **settings: Any) -> Callable[[F], F]:
+    """A click option that is also the environment variable WORKERWATCH_<OPTION>."""
+    variable = "WORKERWATCH_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, **{"envvar": variable, **settings})
+
+
+def url_option(command: F) -> F:
+    """Adds --url. Secrets have no option, since a command line is public."""
+    text = "The registry (default http://127.0.0.1:10480). Log in with WORKERWATCH_KEY and WORKERWATCH_SECRET."
+    return option("--url", metavar="URL", help=text)(command)
+
+
+def json_option(command: F) -> F:
+    """Adds --json, as the argument `as_json`."""
+    return option("--json", "as_json", is_flag=True, help="Print JSON.")(command)

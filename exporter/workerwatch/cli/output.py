@@ -1,0 +1,55 @@
+"""Plain text for a terminal or a pipe, in which users' text stays text."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+import msgspec
+
+ABSENT = "-"
+
+
+def printable(text: str) -> str:
+    """Control characters written as escapes, so that a name cannot move the cursor or forge a row."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns, never cut to the terminal's width, so that ids can be copied."""
+    lines = [list(header), *([printable(cell) or ABSENT for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        click.echo("  ".join(cells).rstrip())
+
+
+def print_json(value: object) -> None:
+    """Indented JSON."""
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def percent(ratio: float | None) -> str:
+    """`42%`, or a dash for what was not read."""
+    return ABSENT if ratio is None else f"{ratio:.0%}"
+
+
+def size(count: float | None) -> str:
+    """Bytes in binary units, or a dash for what was not read."""
+    if count is None:
+        return ABSENT
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"
+
+
+def moment(timestamp: float) -> str:
+    """Local date and time, to the second."""
+    return datetime.fromtimestamp(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)

@@ -1,0 +1,1 @@
+"""ClearML's workers protocol, and the gateway to a real ClearML server."""

@@ -1,0 +1,1 @@
+"""The commands that the registry attaches to `workerwatch`."""

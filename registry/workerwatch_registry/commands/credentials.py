@@ -1,0 +1,99 @@
+"""`workerwatch credentials`: edits the file in place, keeping its comments."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import click
+import tomlkit
+
+from workerwatch.cli.options import F, option
+from workerwatch.cli.output import print_table
+from workerwatch.errors import WorkerwatchError
+from workerwatch.files import read_text, write_atomically
+from workerwatch_registry.web.credentials import ROLES, hash_secret, parse
+
+
+@click.group()
+def command() -> None:
+    """Manage the file that `serve --credentials` reads."""
+
+
+def _file_option(function: F) -> F:
+    kind = click.Path(dir_okay=False, path_type=Path)
+    return option("--credentials", "--file", "path", type=kind, required=True, help="The TOML file.")(function)
+
+
+@command.command()
+@click.argument("key")
+@_file_option
+@option("--tenant", default="", help='Whose workers it sees; "*" reads every tenant.')
+@option("--user", help="Whose workers it reports (default: the key).")
+@option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(ROLES, case_sensitive=False),
+    help="Repeat for several (default: report and read).",
+)
+def add(key: str, path: Path, tenant: str, user: str | None, roles: tuple[str, ...]) -> None:
+    """Add a credential, and show its secret this once."""
+    document, entries = _open(path)
+    secret = secrets.token_hex(24)
+    entries.append(
+        {
+            "key": key,
+            "secret_sha256": hash_secret(secret.encode()),
+            "tenant": tenant,
+            "user": key if user is None else user,
+            "roles": list(roles or ("report", "read")),
+        }
+    )
+    _save(path, document)
+    click.echo("The secret is not stored, and cannot be shown again.", err=True)
+    click.echo(f"WORKERWATCH_KEY={key}\nWORKERWATCH_SECRET={secret}")
+
+
+@command.command("list")
+@_file_option
+def list_(path: Path) -> None:
+    """List the credentials."""
+    rows = ((one.key, one.tenant, one.user, ",".join(one.roles)) for one in parse(read_text(path), path).values())
+    print_table(("KEY", "TENANT", "USER", "ROLES"), rows)
+
+
+@command.command()
+@click.argument("key")
+@_file_option
+def remove(key: str, path: Path) -> None:
+    """Remove a credential. A running registry stops taking it within a second."""
+    keys = list(parse(read_text(path), path))
+    if key not in keys:
+        raise WorkerwatchError(f"{path} has no credential {key!r}")
+    document, entries = _open(path)
+    del entries[keys.index(key)]
+    _save(path, document)
+
+
+def _open(path: Path) -> tuple[tomlkit.TOMLDocument, Any]:
+    text = read_text(path) if path.exists() else ""
+    parse(text, path)
+    document = tomlkit.parse(text)
+    name = next((name for name in document if name.lower() == "credential"), "credential")
+    return document, document.setdefault(name, tomlkit.aot())
+
+
+def _save(path: Path, document: tomlkit.TOMLDocument) -> None:
+    text = tomlkit.dumps(document)
+    parse(text, path)
+    try:
+        target = path.resolve()
+        before = target.stat() if target.exists() else None
+        write_atomically(target, text.encode(), 0o600)
+        if before is not None:  # or a registry running as another user could no longer read it
+            target.chmod(before.st_mode)
+            if (before.st_uid, before.st_gid) != (target.stat().st_uid, target.stat().st_gid):
+                os.chown(target, before.st_uid, before.st_gid)
+    except OSError as error:
+        raise WorkerwatchError(f"cannot write {path}: {error.strerror}") from error

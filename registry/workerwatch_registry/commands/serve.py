@@ -1,0 +1,90 @@
+"""`workerwatch serve`."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import signal
+import threading
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import click
+import structlog
+import uvloop
+
+from workerwatch.wire import Receipt, Report
+from workerwatch_registry import logs
+from workerwatch_registry.commands.setting_options import setting_options
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.model.updates import Sender
+from workerwatch_registry.server import Server, serving
+from workerwatch_registry.settings import Settings
+
+log = structlog.get_logger()
+
+
+@click.command()
+@setting_options
+def command(**given: Any) -> None:
+    """Run the registry."""
+    settings = Settings(**given)
+    run_process(settings, _serve(settings))
+
+
+def run_process(settings: Settings, main: Coroutine[Any, Any, None]) -> None:
+    """Set this process up to be a registry, and run `main` in it."""
+    logs.configure(settings.log_format)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # a fleet may hold more connections than the usual 1,024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Records hold no cycles, so frequent collections would only stall reports.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    uvloop.run(main)
+
+
+async def _serve(settings: Settings) -> None:
+    stop = stop_signal()
+    async with serving(settings) as server, contextlib.AsyncExitStack() as stack:
+        if settings.with_agent:
+            await stack.enter_async_context(own_agent(server.services.fleet))
+        await announce_and_wait(server, stop)
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that SIGTERM and SIGINT set."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def announce_and_wait(server: Server, stop: asyncio.Event) -> None:
+    """Say where to look, and return on `stop` or when the fleet has crashed."""
+    log.info("listening", url=server.url, store=server.store.location)
+    click.echo(f"workerwatch is running.\n  Status page  {server.url}/\n  Metrics      {server.url}/metrics")
+    server.failed.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    log.info("stopping")
+
+
+@contextlib.asynccontextmanager
+async def own_agent(fleet: Fleet) -> AsyncIterator[None]:
+    """Report this machine straight to the fleet, which needs no credential and leaves no orphan."""
+    from workerwatch.agent.machine import watch_machine
+
+    loop, stop = asyncio.get_running_loop(), threading.Event()
+
+    def send(report: Report) -> Receipt:
+        asyncio.run_coroutine_threadsafe(fleet.update_one(Sender(), report), loop).result(10)
+        fleet.health.accepted += 1
+        return Receipt(1, fleet.now())
+
+    agent = threading.Thread(target=watch_machine, args=(send, stop), name="agent", daemon=True)
+    agent.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        await asyncio.to_thread(agent.join, 5)

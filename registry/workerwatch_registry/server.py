@@ -1,0 +1,136 @@
+"""One replica from start to stop."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import structlog
+from aiohttp import web
+
+from workerwatch.errors import WorkerwatchError
+from workerwatch_registry.clearml.app import attach as attach_clearml
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import Store, StoreError, UnusableStoreError
+from workerwatch_registry.web.app import build_app
+from workerwatch_registry.web.credentials import Credentials
+from workerwatch_registry.web.origins import Origins, is_loopback
+from workerwatch_registry.web.routing import Services
+
+log = structlog.get_logger()
+
+DRAIN_SECONDS = 10.0
+LOAD_SECONDS = 5.0
+
+
+@dataclass
+class Server:
+    """A running replica. `failed` ends only if the fleet's own tasks crash."""
+
+    url: str
+    app: web.Application
+    services: Services
+    store: Store
+    failed: asyncio.Task[None]
+
+
+def open_store(settings: Settings) -> Store:
+    """The store that the settings name. Each is imported only if it is used."""
+    if settings.redis and settings.data_dir:
+        raise WorkerwatchError("give --redis or --data-dir, not both")
+    if settings.redis:
+        from workerwatch_registry.store.redis import RedisStore
+
+        return RedisStore(settings.redis)
+    from workerwatch_registry.store.sqlite import SqliteStore
+
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return SqliteStore(settings.data_dir or state / "workerwatch")
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings, store: Store | None = None) -> AsyncIterator[Server]:
+    """Serve until the block ends, then finish the requests in flight. The store is closed too."""
+    credentials, origins, tls = Credentials(settings.credentials), Origins(settings), _tls(settings)
+    async with contextlib.AsyncExitStack() as stack:
+        listener = stack.enter_context(_bind(settings))
+        try:
+            store = store or open_store(settings)
+            stack.push_async_callback(store.close)
+            for warning in await store.check():
+                log.warning("store_setting", advice=warning)
+        except UnusableStoreError as error:
+            raise WorkerwatchError(str(error)) from error
+        except StoreError:
+            pass  # it may come up after us; the follower says so, and keeps trying
+        assert store is not None
+        fleet = Fleet(store, settings)
+        services = Services(fleet, settings, credentials, origins)
+        app = build_app(services)
+        attach_clearml(app, services)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS)
+        await runner.setup()
+        running = asyncio.create_task(fleet.run())
+        stack.push_async_callback(_cancel, running)
+        stack.push_async_callback(runner.cleanup)
+        stack.callback(services.closing.set)
+        # Early requests wait in the socket's backlog rather than be refused, unless loading takes long.
+        await fleet.catch_up(LOAD_SECONDS)
+        await web.SockSite(runner, listener, ssl_context=tls, backlog=4096).start()
+        yield Server(_url(listener, tls is not None), app, services, store, running)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+
+
+def _bind(settings: Settings) -> socket.socket:
+    try:
+        address = urlsplit(f"//{settings.listen}")
+        host, port = address.hostname or "0.0.0.0", address.port
+    except ValueError:
+        port = None
+    if port is None:
+        raise WorkerwatchError(f"--listen must look like 127.0.0.1:10480, not {settings.listen!r}")
+    if not (is_loopback(host) or settings.credentials or settings.allow_anonymous):
+        raise WorkerwatchError(
+            f"anyone who can reach {host} could read and report; give --credentials FILE or --allow-anonymous"
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise WorkerwatchError(f"cannot listen on {settings.listen}: {cause}") from error
+
+
+def _url(listener: socket.socket, secure: bool) -> str:
+    host, port = listener.getsockname()[:2]
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"{'https' if secure else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        if settings.tls_key or settings.tls_client_ca:
+            raise WorkerwatchError("--tls-key and --tls-client-ca need --tls-cert")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key)
+        if settings.tls_client_ca:
+            context.load_verify_locations(settings.tls_client_ca)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError as error:
+        raise WorkerwatchError(f"cannot load the TLS files, which must be PEM: {error.strerror}") from error
+    return context

@@ -1,0 +1,1 @@
+"""HTTP: the native API, /metrics and the status page, behind one guard."""

@@ -1,0 +1,130 @@
+"""The credentials file, and who a request is."""
+
+import base64
+import hashlib
+import hmac
+import re
+import tomllib
+from pathlib import Path
+from time import monotonic
+from typing import Literal, get_args
+
+import msgspec
+import structlog
+from msgspec import Struct
+
+from workerwatch.errors import WorkerwatchError
+from workerwatch.files import read_text
+
+log = structlog.get_logger()
+
+Role = Literal["report", "read", "control"]
+ROLES: tuple[Role, ...] = get_args(Role)
+EVERY_TENANT = "*"
+RELOAD_SECONDS = 0.5
+
+
+class Credential(Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of the file. Secrets are long and random, so a plain hash protects them."""
+
+    key: str
+    secret_sha256: str
+    tenant: str = ""
+    user: str = ""
+    roles: tuple[Role, ...] = ("report", "read")
+
+    @property
+    def sees(self) -> str | None:
+        """The tenant that this credential reads, or None for all."""
+        return None if self.tenant == EVERY_TENANT else self.tenant
+
+    @property
+    def home(self) -> str:
+        """The tenant that this credential's reports go to."""
+        return self.sees or ""
+
+
+ANONYMOUS = Credential("", "", EVERY_TENANT, "", ROLES)
+
+
+def hash_secret(secret: bytes) -> str:
+    """A secret as the file holds it."""
+    return hashlib.sha256(secret).hexdigest()
+
+
+def parse(text: str, path: Path) -> dict[str, Credential]:
+    """The file's entries by key. Names, roles and hashes may be in any letter case."""
+    try:
+        tables = {name.lower(): value for name, value in tomllib.loads(text).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise WorkerwatchError(f"{path} is not TOML: {error}") from None
+    entries = tables.pop("credential", [])
+    if tables or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise WorkerwatchError(f"{path} must hold nothing but [[credential]] tables, with two brackets")
+    found: dict[str, Credential] = {}
+    for number, entry in enumerate(entries, 1):
+        fields = {name.lower(): value for name, value in entry.items()}
+        if isinstance(fields.get("roles"), list):
+            fields["roles"] = [str(role).lower() for role in fields["roles"]]
+        if isinstance(fields.get("secret_sha256"), str):
+            fields["secret_sha256"] = fields["secret_sha256"].strip().lower()
+        try:
+            credential = msgspec.convert(fields, Credential)
+            if not re.fullmatch("[0-9a-f]{64}", credential.secret_sha256):
+                raise ValueError("secret_sha256 must be 64 hex digits, the SHA-256 of the secret")
+            if not credential.key or ":" in credential.key:
+                raise ValueError("key must not be empty or hold a colon")
+            if credential.key in found:
+                raise ValueError(f"key {credential.key!r} is there twice")
+        except (ValueError, msgspec.ValidationError) as error:
+            raise WorkerwatchError(f"{path}, credential {number}: {error}") from None
+        found[credential.key] = credential
+    return found
+
+
+class Credentials:
+    """The file as it is now. With no file the registry is open, and everyone is ANONYMOUS."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._text = read_text(path) if path else ""
+        self._by_key = parse(self._text, path) if path else {}
+        self._checked_at = monotonic()
+        self._complaint = ""
+
+    @property
+    def required(self) -> bool:
+        return self._path is not None
+
+    def get(self, key: str) -> Credential | None:
+        """The credential with this key, if the file still has it."""
+        if self._path is not None and monotonic() - self._checked_at > RELOAD_SECONDS:
+            self._reload(self._path)
+        return self._by_key.get(key)
+
+    def from_basic(self, header: str) -> Credential | None:
+        """The credential that an Authorization header proves."""
+        if self._path is None:
+            return ANONYMOUS
+        scheme, _, encoded = header.partition(" ")
+        try:
+            key, _, secret = base64.b64decode(encoded).partition(b":")
+            credential = self.get(key.decode())
+        except ValueError:
+            return None
+        # An unknown key takes the same steps as a wrong secret.
+        matches = hmac.compare_digest(hash_secret(secret), credential.secret_sha256 if credential else "-" * 64)
+        return credential if matches and scheme.lower() == "basic" else None
+
+    def _reload(self, path: Path) -> None:
+        self._checked_at = monotonic()
+        try:
+            if (text := read_text(path)) != self._text:
+                self._by_key, self._text = parse(text, path), text
+                log.info("credentials_reloaded", count=len(self._by_key))
+            self._complaint = ""
+        except WorkerwatchError as error:
+            # A slip in an editor must not lock the whole fleet out.
+            if str(error) != self._complaint:
+                log.error("credentials_not_reloaded", error=str(error))
+            self._complaint = str(error)

@@ -1,0 +1,92 @@
+"""The event log's route: a page, or a stream of pages."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from time import monotonic
+from typing import Annotated
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from workerwatch.errors import Refused, Unavailable
+from workerwatch.wire import Event, EventKind, EventPage
+from workerwatch_registry.fleet.service import Overloaded
+from workerwatch_registry.store.protocol import StoreError
+from workerwatch_registry.web.routing import Call, Route, authorize
+from workerwatch_registry.web.streaming import stream
+
+KEEP_ALIVE_SECONDS = 1.0
+
+
+class EventQuery(Struct):
+    """With no cursor the log is read from its start."""
+
+    cursor: Annotated[str, Meta(description='From an earlier answer, or "now".')] | None = None
+    follow: Annotated[bool, Meta(description="Stream pages, one a line, at least one a second.")] = False
+    newest: Annotated[bool, Meta(description="The last events rather than the first.")] = False
+    worker: str | None = None
+    source: str | None = None
+    kind: list[EventKind] = []
+    since: Annotated[float, Meta(ge=0, le=1e11)] = 0.0
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+
+
+async def get_events(call: Call) -> EventPage | web.StreamResponse:
+    """Read the event log from a cursor, on any replica. A cursor that is too old gets 410."""
+    fleet, query = call.services.fleet, call.query
+    await fleet.ready()
+    if not any(partition.following for partition in fleet.view.partitions):
+        raise Unavailable("the store is down", 1)
+    if not query.follow:
+        return await _page(call, query.cursor, newest=query.newest)
+    if fleet.health.streams >= (limit := call.services.settings.max_streams):
+        fleet.health.refused["limit"] += 1
+        raise Overloaded(f"there are already --max-streams, {limit}, event streams", 1)
+    fleet.health.streams += 1
+    try:
+        headers = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
+        return await stream(call, _follow(call), headers)
+    finally:
+        fleet.health.streams -= 1
+
+
+async def _page(call: Call, cursor: str | None, *, newest: bool) -> EventPage:
+    fleet, tenant = call.services.fleet, call.who.sees
+    query: EventQuery = call.query
+
+    def wanted(event: Event) -> bool:
+        return (
+            tenant in (None, event.tenant)
+            and query.worker in (None, event.worker)
+            and query.source in (None, event.source)
+            and (not query.kind or event.kind in query.kind)
+            and event.time >= query.since
+        )
+
+    only = None if query.worker is None else fleet.view.partition_of(query.worker).index
+    return await fleet.events.read(cursor, wanted, only=only, since=query.since, limit=query.limit, newest=newest)
+
+
+async def _follow(call: Call) -> AsyncGenerator[bytes]:
+    services = call.services
+    page = await _page(call, call.query.cursor, newest=call.query.newest)
+    sent_at = -KEEP_ALIVE_SECONDS
+    # Any trouble ends the stream; the reader comes back with its cursor, and is then told what it is.
+    with contextlib.suppress(Refused, StoreError):
+        while True:
+            if page.events or monotonic() - sent_at >= KEEP_ALIVE_SECONDS:
+                yield msgspec.json.encode(page) + b"\n"
+                sent_at = monotonic()
+            if not page.more:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(services.fleet.synced.wait(), KEEP_ALIVE_SECONDS)
+            if services.closing.is_set() or authorize(call.request, services.credentials, ("read",)) != call.who:
+                return
+            if not any(partition.following for partition in services.fleet.view.partitions):
+                return
+            page = await _page(call, page.cursor, newest=False)
+
+
+ROUTES = [Route("GET", "/api/v1/events", get_events, ("read",), EventQuery, answer=EventPage)]

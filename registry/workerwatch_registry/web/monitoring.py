@@ -1,0 +1,75 @@
+"""The routes that Prometheus and load balancers call."""
+
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from workerwatch_registry.metrics.scrape import ScrapeQuery, scrape
+from workerwatch_registry.metrics.text import CONTENT_TYPE
+from workerwatch_registry.web.routing import Call, Route
+from workerwatch_registry.web.streaming import stream
+
+deflate: Any
+try:
+    from isal import isal_zlib as deflate
+except ImportError:  # there are no wheels for every platform
+    deflate = zlib
+
+PIECE_BYTES = 2**19
+_GZIP = 31
+
+
+async def get_metrics(call: Call) -> web.StreamResponse:
+    """The fleet in Prometheus's text format. It answers 200 while the store is down, with store_up 0."""
+    headers = call.request.headers
+    try:
+        timeout = max(0.1, float(headers.get("X-Prometheus-Scrape-Timeout-Seconds", "")))
+    except ValueError:
+        timeout = 10.0
+    pieces = _gathered(scrape(call.services.fleet, call.who.sees, call.query, timeout))
+    if "gzip" not in headers.get("Accept-Encoding", ""):
+        return await stream(call, pieces, {"Content-Type": CONTENT_TYPE})
+    return await stream(call, _gzipped(pieces), {"Content-Type": CONTENT_TYPE, "Content-Encoding": "gzip"})
+
+
+async def _gathered(pieces: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    held: list[bytes] = []
+    size = 0
+    async for piece in pieces:
+        held.append(piece)
+        if (size := size + len(piece)) >= PIECE_BYTES:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
+
+
+async def _gzipped(pieces: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    """One gzip member, since curl stops after the first."""
+    compressor = deflate.compressobj(1, zlib.DEFLATED, _GZIP)
+    async for piece in pieces:
+        yield compressor.compress(piece)
+    yield compressor.flush()
+
+
+async def get_healthy(_: Call) -> web.Response:
+    """200 while the process lives, whatever the store does."""
+    return web.Response(text="healthy\n")
+
+
+async def get_ready(call: Call) -> web.Response:
+    """200 once the fleet is loaded and while reports can be stored; otherwise 503."""
+    fleet = call.services.fleet
+    await fleet.catch_up()
+    # Any partition will do: one Cluster primary down must not take every replica out of service.
+    if fleet.loaded and any(part.up for part in fleet.view.partitions) and not call.services.closing.is_set():
+        return web.Response(text="ready\n")
+    return web.Response(text="not ready\n", status=503, headers={"Retry-After": "1"})
+
+
+ROUTES = [
+    Route("GET", "/metrics", get_metrics, ("read",), ScrapeQuery),
+    Route("GET", "/-/healthy", get_healthy, ()),
+    Route("GET", "/-/ready", get_ready, ()),
+]

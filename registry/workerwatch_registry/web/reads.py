@@ -1,0 +1,80 @@
+"""The routes that list, show and forget workers, and that sum up the fleet."""
+
+from msgspec import Struct
+
+from workerwatch.errors import Refused
+from workerwatch.wire import Overview, Receipt, SourceList, WorkerInfo, WorkerPage
+from workerwatch_registry.fleet.listing import WorkerQuery, list_workers
+from workerwatch_registry.fleet.overview import overview
+from workerwatch_registry.fleet.standing import Standing, describe
+from workerwatch_registry.fleet.totals import describe_sources
+from workerwatch_registry.web.routing import Call, Route
+
+
+class Whose(Struct):
+    """Needed only where several users or tenants hold the id."""
+
+    user: str | None = None
+    tenant: str | None = None
+
+
+async def get_workers(call: Call) -> WorkerPage:
+    """List workers, a page at a time."""
+    await call.services.fleet.ready()
+    return await list_workers(call.services.fleet, call.who.sees, call.query)
+
+
+async def get_worker(call: Call) -> WorkerInfo:
+    """Show one worker in full."""
+    return describe(await _named(call))
+
+
+async def forget_worker(call: Call) -> Receipt:
+    """Forget a worker. Its events and history stay, and its next report registers it again."""
+    worker, who = (await _named(call)).worker, call.who
+    if (worker.tenant, worker.user) != (who.home, who.user) and "control" not in who.roles:
+        raise Refused("forgetting another user's worker needs the control role", 403)
+    await call.services.fleet.forget(worker.tenant, worker.user, worker.id)
+    return Receipt(1, call.services.fleet.now())
+
+
+async def get_overview(call: Call) -> Overview:
+    """Sum up the fleet: totals, queues, and what needs attention."""
+    await call.services.fleet.ready()
+    return await overview(call.services.fleet, call.who.sees)
+
+
+async def get_sources(call: Call) -> SourceList:
+    """List the bridges and pilot managers."""
+    fleet = call.services.fleet
+    await fleet.ready()
+    tenants = [tenant for name, tenant in fleet.view.tenants.items() if call.who.sees in (None, name)]
+    return SourceList([source for tenant in tenants for source in describe_sources(tenant, fleet.clock_of)])
+
+
+async def _named(call: Call) -> Standing:
+    fleet, name = call.services.fleet, call.request.match_info["worker"]
+    whose: Whose = call.query
+    await fleet.ready()
+    found = [
+        standing
+        async for standings in fleet.survey(call.who.sees, name=name.encode(errors="replace").decode())
+        for standing in standings
+        if whose.user in (None, standing.worker.user) and whose.tenant in (None, standing.worker.tenant)
+    ]
+    own = [one for one in found if (one.worker.tenant, one.worker.user) == (call.who.home, call.who.user)]
+    if not found:
+        raise Refused(f"there is no worker {name!r}", 404, "worker")
+    if len(found) > 1 and not own:
+        raise Refused(f"{len(found)} workers have the id {name!r}; say which, by user or tenant", 409, "user")
+    return (own or found)[0]
+
+
+_ONE = r"/api/v1/workers/{worker:[\s\S]+}"
+ROUTES = [
+    Route("GET", "/api/v1/workers", get_workers, ("read",), WorkerQuery, answer=WorkerPage),
+    Route("GET", _ONE, get_worker, ("read",), Whose, answer=WorkerInfo),
+    Route("DELETE", _ONE, forget_worker, ("report", "control"), Whose, answer=Receipt),
+    Route("GET", "/api/v1/overview", get_overview, ("read",), answer=Overview),
+    Route("GET", "/api/v1/sources", get_sources, ("read",), answer=SourceList),
+]

@@ -1,0 +1,151 @@
+"""What a route declares, and the guard that every one of them stands behind."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from workerwatch.errors import Refused, Unavailable
+from workerwatch.wire import Problem
+from workerwatch_registry.fleet.service import Fleet, Overloaded
+from workerwatch_registry.model.updates import Sender
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.store.protocol import StoreError
+from workerwatch_registry.web.credentials import ANONYMOUS, Credential, Credentials, Role
+from workerwatch_registry.web.intake import explain
+from workerwatch_registry.web.origins import Origins
+
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass
+class Services:
+    """What handlers work with. `closing` is set when the server begins to stop."""
+
+    fleet: Fleet
+    settings: Settings
+    credentials: Credentials
+    origins: Origins
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Call(Struct, gc=False):
+    """One request that has passed the guard. `query` is an instance of the route's query type."""
+
+    request: web.Request
+    services: Services
+    who: Credential
+    query: Any
+
+    def sender(self) -> Sender:
+        """Whose workers this call speaks of, unless it names another user."""
+        return Sender(self.who.home, self.who.user, self.services.origins.address(self.request))
+
+
+Handler = Callable[[Call], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Route:
+    """A caller needs any one of `roles`; with none, the route is public.
+
+    A handler returns a response, or a value to send as JSON. The types also make the OpenAPI document.
+    """
+
+    method: str
+    path: str
+    handler: Handler
+    roles: tuple[Role, ...]
+    query: type[Struct] | None = None
+    body: Any = None
+    answer: Any = None
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    """A value as JSON."""
+    return web.Response(body=_encode(value), status=status, content_type="application/json")
+
+
+def guarded(route: Route, services: Services) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    """The route as aiohttp calls it. A wrapper, since middleware would cost every report several calls."""
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            who = ANONYMOUS
+            if route.roles:
+                services.origins.check(request)
+                who = authorize(request, services.credentials, route.roles)
+            query = route.query and _parse_query(request, route.query)
+            answer = await route.handler(Call(request, services, who, query))
+        except (Refused, Unavailable, StoreError) as error:
+            return failure(error, services.fleet)
+        return answer if isinstance(answer, web.StreamResponse) else json_response(answer)
+
+    return handle
+
+
+def authorize(request: web.Request, credentials: Credentials, roles: tuple[Role, ...]) -> Credential:
+    """The caller's credential, if it has one of the roles."""
+    header = request.headers.get("Authorization", "")
+    if (who := credentials.from_basic(header)) is None:
+        needed = "this registry needs a credential: set WORKERWATCH_KEY and WORKERWATCH_SECRET"
+        raise Refused("the key or the secret is wrong" if header else needed, 401)
+    for role in roles:
+        if role in who.roles:
+            return who
+    raise Refused(f"credential {who.key!r} lacks the {' or '.join(roles)} role", 403)
+
+
+def failure(error: Refused | Unavailable | StoreError, fleet: Fleet) -> web.Response:
+    """Count an error and answer with it."""
+    if isinstance(error, Refused):
+        fleet.health.refuse(error.status)
+        response = json_response(Problem(_sendable(str(error)), _sendable(error.field)), error.status)
+        if error.status == 401:
+            response.headers["WWW-Authenticate"] = 'Basic realm="workerwatch", charset="UTF-8"'
+        if error.status in (408, 413):
+            response.force_close()  # rather than read the rest of the body
+        return response
+    if not isinstance(error, Overloaded):
+        fleet.health.refuse(503)
+    # Where the store is, is not the caller's business.
+    response = json_response(Problem("the store is down" if isinstance(error, StoreError) else str(error)), 503)
+    response.headers["Retry-After"] = "1"
+    return response
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+@cache
+def _lists(kind: type[Struct]) -> dict[str, bool]:
+    return {one.name: one.default_factory is list for one in msgspec.structs.fields(kind)}
+
+
+def _parse_query(request: web.Request, kind: type[Struct]) -> Struct:
+    is_list = _lists(kind)
+    given: dict[str, Any] = {}
+    for name in request.query:
+        if name not in is_list:
+            # A misspelt filter that was ignored would give a wrong answer that looks right.
+            raise Refused(f"{name}: not a parameter here; there are {', '.join(is_list)}", 400, name)
+        given[name] = request.query.getall(name) if is_list[name] else request.query[name]
+    try:
+        _encode(given)
+        query = msgspec.convert(given, kind, strict=False)
+    except UnicodeError:
+        raise Refused("the query is not UTF-8") from None
+    except msgspec.ValidationError as error:
+        cause, where = explain(error)
+        where = where.partition("[")[0]
+        raise Refused(f"{where}: {cause}", 400, where) from None
+    for name, value in given.items():
+        if getattr(query, name) is None:  # the lax conversion reads the word "null" as no value
+            raise Refused(f"{name}: {value!r} is not a value here", 400, name)
+    return query

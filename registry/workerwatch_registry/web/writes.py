@@ -1,0 +1,128 @@
+"""The routes that take reports, observations, sources' heartbeats and directory entries."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workerwatch.errors import Refused, Unavailable
+from workerwatch.wire import DirectoryUpdate, Observation, Problem, Receipt, Report, SourceReport, Stop
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.model.liveness import lease_lapsed
+from workerwatch_registry.model.records import Worker
+from workerwatch_registry.model.updates import Sender
+from workerwatch_registry.settings import Settings
+from workerwatch_registry.web.bodies import read_body
+from workerwatch_registry.web.intake import Intake
+from workerwatch_registry.web.routing import Call, Route
+
+SenderOf = Callable[[Call, Sender, Any], Sender]
+
+
+def routes(settings: Settings) -> list[Route]:
+    """Built for the settings, whose limits the decoders hold."""
+    reports, observations = Intake(Report, settings), Intake(Observation, settings)
+    sources, directory = Intake(SourceReport, settings), Intake(DirectoryUpdate, settings)
+
+    async def post_reports(call: Call) -> Receipt:
+        """Send one report, or an array. Of an array, the good ones are kept and the bad ones named."""
+        return await _take(call, reports, lambda _, sender, __: sender)
+
+    async def post_observations(call: Call) -> Receipt:
+        """Say what a bridge or a pilot manager knows about a worker, or about an array of them."""
+        return await _take(call, observations, _on_behalf)
+
+    async def post_source(call: Call) -> Receipt:
+        """Send the heartbeat of a bridge or a pilot manager."""
+        report = sources.read(await read_body(call.request, settings), [], settings.max_report_bytes)
+        await call.services.fleet.hear_source(call.sender(), report, control="control" in call.who.roles)
+        return Receipt(1, call.services.fleet.now())
+
+    async def post_directory(call: Call) -> Receipt:
+        """Set or refresh queues and tasks."""
+        update = directory.read(await read_body(call.request, settings), [], settings.max_body_bytes)
+        if (count := len(update.queues) + len(update.tasks)) > settings.max_batch:
+            raise Refused(f"there are {count} entries, and --max-batch is {settings.max_batch}", 413)
+        await call.services.fleet.update_directory(call.who.home, update)
+        return Receipt(count, call.services.fleet.now())
+
+    either = Observation | list[Observation]
+    return [
+        Route("POST", "/api/v1/reports", post_reports, ("report",), body=Report | list[Report], answer=Receipt),
+        Route(
+            "POST",
+            "/api/v1/observations",
+            post_observations,
+            ("report", "control"),
+            body=either,
+            answer=Receipt,
+        ),
+        Route("POST", "/api/v1/sources", post_source, ("report", "control"), body=SourceReport, answer=Receipt),
+        Route(
+            "POST",
+            "/api/v1/directory",
+            post_directory,
+            ("report", "control"),
+            body=DirectoryUpdate,
+            answer=Receipt,
+        ),
+    ]
+
+
+def _on_behalf(call: Call, sender: Sender, seen: Observation) -> Sender:
+    if seen.user is None or seen.user == sender.user:
+        return sender
+    if "control" not in call.who.roles:
+        raise Refused("user: speaking for another user needs the control role", 403, "user")
+    return sender._replace(user=seen.user)
+
+
+async def _take(call: Call, intake: Intake[Any], sender_of: SenderOf) -> Receipt:
+    fleet, settings = call.services.fleet, call.services.settings
+    body, sender = await read_body(call.request, settings), call.sender()
+    items = intake.split(body)
+    receipt = Receipt(0, 0.0)
+    updates, indexes = [], []
+    for index, item in enumerate([body] if items is None else items):
+        dropped: list[Problem] = []
+        try:
+            message = intake.read(item, dropped, settings.max_report_bytes)
+            updates.append((sender_of(call, sender, message), message))
+        except Refused as refusal:
+            if items is None:
+                raise
+            _refuse(fleet, receipt, refusal, index, "")
+            continue
+        indexes.append(index)
+        for problem in dropped:
+            problem.worker, problem.index = message.worker, None if items is None else index
+            receipt.dropped.append(problem)
+    for index, (_, message), result in zip(indexes, updates, await fleet.update(updates), strict=True):
+        # Whatever is not stored fails the request, so that the sender tries again; repeats do no harm.
+        if isinstance(result, Unavailable) or (items is None and isinstance(result, Refused)):
+            raise result
+        if isinstance(result, Refused):
+            _refuse(fleet, receipt, result, index, message.worker)
+            continue
+        receipt.accepted += 1
+        if isinstance(result, Worker) and (result.source or result.cancel_requested or result.phases):
+            receipt.stop += await _stop(fleet, result)
+    fleet.health.accepted += receipt.accepted
+    fleet.health.readings_dropped += len(receipt.dropped)
+    receipt.time = fleet.now()
+    return receipt
+
+
+def _refuse(fleet: Fleet, receipt: Receipt, refusal: Refused, index: int, worker: str) -> None:
+    fleet.health.refuse(refusal.status)
+    text = str(refusal).encode(errors="backslashreplace").decode()
+    receipt.refused.append(Problem(text, refusal.field, index, worker, refusal.status))
+
+
+async def _stop(fleet: Fleet, worker: Worker) -> list[Stop]:
+    if worker.cancel_requested or worker.phase == "CANCELED":
+        return [Stop(worker.id, "canceled")]
+    partition = fleet.view.partition_of(worker.source)
+    if lease_lapsed(fleet.view.source_of(worker), partition.clock()):
+        await fleet.catch_up()  # another replica may have just heard from the manager
+        if partition.up and lease_lapsed(fleet.view.source_of(worker), partition.clock()):
+            return [Stop(worker.id, "lease_lapsed")]
+    return []
