@@ -1,0 +1,45 @@
+import contextlib
+import os
+
+import pytest
+
+from tests.support.processes import environment
+from tests.support.servers import Redis, Registry
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in os.environ.keys() - environment().keys():
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def start():
+    """Starts a Process, and kills it when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def redis(start, tmp_path):
+    return start(Redis(tmp_path))
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_options(request, tmp_path):
+    """The options of `serve` for each store in turn."""
+    if request.param == "redis":
+        return ("--redis", request.getfixturevalue("redis").url)
+    return ("--data-dir", tmp_path / "data")
+
+
+@pytest.fixture
+def serve(start, tmp_path):
+    """Starts a registry with the options given."""
+    return lambda *options, **more: start(Registry(tmp_path, *options, **more))
+
+
+@pytest.fixture
+def registry(serve):
+    """An open registry on the embedded store, whose counters count from the first moment."""
+    return serve("--counter-lead", "0")
