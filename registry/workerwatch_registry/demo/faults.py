@@ -1,0 +1,135 @@
+"""Machines with something wrong. Each fault lasts, because the alert on it waits before it fires."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from workerwatch.wire import Allocation, Ended, Gpu, Observation, ProbeError, Report, Task, Xid
+from workerwatch_registry.demo import script
+from workerwatch_registry.demo.machines import A100, CPU, GIB, H100, L4, Machine, disk
+from workerwatch_registry.demo.script import BEAT, HOUR, MINUTE, TAG, Actor, Message, Moment
+
+# Turns a healthy report into what the faulty machine sends instead.
+Fault = Callable[[Report, Moment], Iterator[Report]]
+
+RACK = 6
+MISCONFIGURED = "demo-misconfigured"
+
+
+def _card(position: int, report: Report, **changes: Any) -> Report:
+    gpus = list(report.gpus)
+    gpus[position] = replace(gpus[position], **changes)
+    return replace(report, gpus=tuple(gpus))
+
+
+def _silent(report: Report, moment: Moment, *, period: int, away: int, timeout: float) -> Iterator[Report]:
+    """Say nothing for the first `away` seconds of each period."""
+    into = moment.t % period
+    if moment.t < 0 or into >= away:
+        yield report
+    elif into == 0:  # a short fuse, so that nobody waits minutes to see the state
+        yield replace(report, interval=1 / moment.speed, timeout=timeout / moment.speed)
+
+
+_lost = partial(_silent, period=45 * MINUTE, away=40 * MINUTE, timeout=BEAT)
+_late = partial(_silent, period=10 * MINUTE, away=9 * MINUTE, timeout=24 * HOUR)
+
+
+def _stalled(report: Report, _: Moment) -> Iterator[Report]:
+    """A hung collective: every card spins at full use and little power, and the step stands still."""
+    gpus = tuple(replace(gpu, utilization=1.0, sm_activity=0.02, power_watts=118.0) for gpu in report.gpus)
+    yield replace(report, gpus=gpus, task=report.task and replace(report.task, progress=41_200))
+
+
+def _disk_filling(report: Report, moment: Moment) -> Iterator[Report]:
+    left = 1 - (moment.t + HOUR) % (4 * HOUR) / (4 * HOUR)
+    yield replace(report, disks=(report.disks[0], disk("/scratch", "work", 0.035 * left)))
+
+
+def _memory_near_limit(report: Report, moment: Moment) -> Iterator[Report]:
+    share = 0.975 + 0.01 * script.drift(moment.t, 0.5)
+    yield replace(report, allocation=Allocation(16, 14.2, 64 * GIB, round(64 * GIB * share)))
+
+
+def _clock_ahead(report: Report, moment: Moment) -> Iterator[Report]:
+    yield replace(report, timestamp=moment.now + 95)
+
+
+def _duplicate(report: Report, moment: Moment) -> Iterator[Report]:
+    yield report
+    if moment.t >= 0:
+        yield replace(report, session=f"{report.session}-twin")
+
+
+def _gpu_missing(report: Report, _: Moment) -> Iterator[Report]:
+    gpus = list(report.gpus)
+    gone = gpus[5]
+    gpus[5] = Gpu(gone.uuid, gone.index, gone.model, gone.driver, error="GPU has fallen off the bus")
+    yield replace(report, gpus=tuple(gpus))
+
+
+def _xid(report: Report, moment: Moment) -> Iterator[Report]:
+    count = (max(0, moment.t) + MINUTE) // (5 * MINUTE)
+    yield _card(2, report, xids=(Xid(119, count + 1, moment.began + (count * 5 * MINUTE - MINUTE) / moment.speed),))
+
+
+def _bad_memory(report: Report, _: Moment) -> Iterator[Report]:
+    yield _card(1, report, ecc_uncorrected_errors=2, remapped_rows=3, remap_pending=True)
+
+
+def _overheating(report: Report, moment: Moment) -> Iterator[Report]:
+    heat = round(91 + 2 * script.drift(moment.t, 0.2))
+    yield _card(3, report, throttle_reasons=("hw_thermal",), temperature_celsius=heat, power_watts=212.0)
+
+
+def _unreadable(report: Report, _: Moment) -> Iterator[Report]:
+    """The cards are held, but their use is unknown, which is not the same as idle."""
+    gpus = tuple(Gpu(gpu.uuid, gpu.index, gpu.model, gpu.driver) for gpu in report.gpus)
+    yield replace(report, gpus=gpus, probe_errors=(ProbeError("nvidia", "driver and library versions differ"),))
+
+
+def _afflicted(machine: Machine, fault: Fault) -> Actor:
+    return lambda moment: fault(machine.report(moment), moment)
+
+
+def _nightly(moment: Moment) -> Iterator[Message]:
+    """A daily job that last ran 27 hours ago. Only a relayed report can be that old."""
+    if moment.t == 0:
+        task = Task("demo-nightly", "back-up-checkpoints", script.PLATFORM.project, script.PLATFORM.owner)
+        last = Report("demo-nightly-backup", "demo-login", "job", tags=(TAG,), task=task, ended=Ended(exit_code=0))
+        last = replace(last, expect_every=24 * HOUR, timeout=BEAT / moment.speed)
+        yield Observation(last.worker, report=last, age=27 * HOUR)
+
+
+def _misconfigured(moment: Moment) -> Iterator[Message]:
+    """A client whose every report is refused, so it never shows as a worker."""
+    if moment.t >= 0:
+        yield Report(MISCONFIGURED, tags=(TAG,), interval=-1)
+
+
+def troubled() -> list[Actor]:
+    """One worker for each fault, named after it, and a rack that goes dark together."""
+    train, tune = (
+        (H100, range(8), "demo-train", (script.LANGUAGE,)),
+        (A100, range(4), "demo-finetune", (script.VISION,)),
+    )
+    plain = (CPU, range(0), "demo-cpu", (script.PLATFORM,))
+    cast: list[tuple[Machine, Fault]] = [
+        (Machine("demo-lost", *tune), _lost),
+        (Machine("demo-late", *plain), _late),
+        (Machine("demo-stalled", *train), _stalled),
+        (Machine("demo-disk-filling", *plain), _disk_filling),
+        (Machine("demo-memory-limit", *tune), _memory_near_limit),
+        (Machine("demo-clock-skew", *plain), _clock_ahead),
+        (Machine("demo-duplicate", *plain), _duplicate),
+        (Machine("demo-gpu-missing", *train), _gpu_missing),
+        (Machine("demo-gpu-xid", *train), _xid),
+        (Machine("demo-gpu-ecc", *tune), _bad_memory),
+        (Machine("demo-gpu-hot", *tune), _overheating),
+        (Machine("demo-gpu-unreadable", *tune), _unreadable),
+    ]
+    cast += ((Machine(f"demo-rack-{n + 1}", L4, range(1), "demo-edge", (script.SPEECH,)), _lost) for n in range(RACK))
+    idle = Machine("demo-gpu-idle", A100, range(4), "demo-interactive", (script.NOTEBOOKS,))
+    return [*(_afflicted(machine, fault) for machine, fault in cast), idle, _nightly, _misconfigured]

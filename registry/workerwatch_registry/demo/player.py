@@ -1,0 +1,117 @@
+"""Sends what the actors say to a registry, and takes it away again."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import structlog
+from msgspec.structs import replace
+
+from workerwatch import Client
+from workerwatch.errors import Refused, Unavailable
+from workerwatch.wire import DirectoryUpdate, Observation, QueueEntry, Receipt, Report, SourceReport
+from workerwatch_registry.demo.faults import MISCONFIGURED, troubled
+from workerwatch_registry.demo.machines import healthy
+from workerwatch_registry.demo.schedulers import scheduled
+from workerwatch_registry.demo.script import BEAT, HOUR, Actor, Message, Moment
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+DEFAULT_WORKERS = 40
+ARRAY = 200
+PAST_STEP = 30
+# A large fleet gets a shorter past, so that it still starts within seconds.
+PAST_REPORTS = 8000
+
+
+class Player:
+    """One run of the demo: `begin`, then `play`, then `clean_up`."""
+
+    def __init__(self, client: Client, workers: int, speed: float) -> None:
+        self._client, self._speed = client, speed
+        self._machines: list[Actor] = [*healthy(workers), *troubled()]
+        self._actors = self._machines + scheduled(workers / DEFAULT_WORKERS)
+        self._began = time.time()
+        self._workers: set[str] = set()
+        self._sources: dict[str, SourceReport] = {}
+        self._queues: list[QueueEntry] = []
+        self._complaints: set[str] = set()
+
+    def begin(self, stop: threading.Event) -> None:
+        """Backdate the history and send the first beat. A registry that takes nothing is an error here."""
+        steps = min(HOUR // PAST_STEP, PAST_REPORTS // len(self._machines))
+        past = (Moment(t, self._began + t, self._began, self._speed) for t in range(-steps * PAST_STEP, 0, PAST_STEP))
+        said = (message for moment in past for actor in self._machines for message in actor(moment))
+        self._send(itertools.takewhile(lambda _: not stop.is_set(), said))
+        self._beat(0)
+
+    def play(self, stop: threading.Event) -> None:
+        """Send beats until `stop`. One that fails is sent again, so that no start or end goes missing."""
+        t, spent = BEAT, 0.0
+        while not stop.wait(max(0.0, BEAT / self._speed - spent)):
+            started = time.monotonic()
+            try:
+                self._beat(t)
+                t += BEAT
+            except Unavailable as error:
+                self._complain(str(error))
+            spent = time.monotonic() - started
+
+    def clean_up(self) -> None:
+        """Remove the workers and queues, and close the sources. Events, history and accounts expire by themselves."""
+        for source in self._sources.values():
+            self._client.report_source(replace(source, error="", closed=True))
+        if self._queues:
+            self._client.update_directory(DirectoryUpdate(tuple(self._queues), ttl=0.001))
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._forget, sorted(self._workers)))
+
+    def _forget(self, worker: str) -> None:
+        try:
+            self._client.forget(worker)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    def _beat(self, t: int) -> None:
+        # Each actor reads the clock for itself: a large fleet takes seconds, which would look like clock skew.
+        self._send(said for actor in self._actors for said in actor(Moment(t, time.time(), self._began, self._speed)))
+
+    def _send(self, messages: Iterable[Message]) -> None:
+        sources, queues = [], []
+        for part in _arrays(messages):
+            # Observations go first: a pilot is submitted before it reports.
+            if observations := [one for one in part if isinstance(one, Observation)]:
+                self._note(observations, self._client.observe(observations))
+            if reports := [one for one in part if isinstance(one, Report)]:
+                self._note(reports, self._client.report(reports))
+            sources += [one for one in part if isinstance(one, SourceReport)]
+            queues += [one for one in part if isinstance(one, QueueEntry)]
+        for source in sources:
+            self._client.report_source(source)
+            self._sources[source.source] = source
+        if queues:
+            self._client.update_directory(DirectoryUpdate(tuple(queues)))
+            self._queues = queues
+
+    def _note(self, sent: Sequence[Report | Observation], receipt: Receipt) -> None:
+        self._workers.update(one.worker for one in sent)
+        for problem in receipt.refused:
+            if problem.index is None or sent[problem.index].worker != MISCONFIGURED:
+                self._complain(problem.error)
+
+    def _complain(self, error: str) -> None:
+        if error not in self._complaints:
+            self._complaints.add(error)
+            log.warning("demo_not_heard", error=error)
+
+
+def _arrays(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while part := list(itertools.islice(remaining, ARRAY)):
+        yield part

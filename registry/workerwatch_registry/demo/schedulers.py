@@ -1,0 +1,133 @@
+"""What comes and goes: short jobs, pilots and batches, with the queues and the sources behind them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from workerwatch.wire import Ended, Observation, Phase, QueueEntry, Report, Request, SourceReport
+from workerwatch_registry.demo import script
+from workerwatch_registry.demo.machines import A100, L4, Machine
+from workerwatch_registry.demo.script import BEAT, HOUR, MINUTE, Actor, Message, Moment, drift
+
+MANAGER = "demo-pilot-manager"
+BRIDGE = "demo-harvester"
+
+_FINISHED = Ended("finished", 0)
+_JOB_ENDS = (
+    _FINISHED,
+    Ended("failed", 137, "SIGKILL", "out of memory"),
+    _FINISHED,
+    Ended("preempted", 143, "SIGTERM"),
+    _FINISHED,
+    Ended("canceled", 130, "SIGINT"),
+    _FINISHED,
+    Ended("walltime", 143, "SIGTERM"),
+    _FINISHED,
+    _FINISHED,
+    _FINISHED,
+)
+_LAUNCH: tuple[Phase, ...] = ("NEW", "PMGR_LAUNCHING", "PMGR_ACTIVE_PENDING")
+
+
+def _turn(moment: Moment, slot: int, slots: int, period: int) -> tuple[int, int]:
+    """Which of its workers a slot is on, and how far into that one's life. Slot 0 is on its last beat at t = 0."""
+    turn, into = divmod(moment.t + (period - BEAT) - slot * period // slots // BEAT * BEAT, period)
+    return turn * slots + slot, into
+
+
+def _numbered(kind: str, moment: Moment, number: int) -> str:
+    """An ended pilot's id cannot be used again, so each run of the demo counts from somewhere else."""
+    return f"demo-{kind}-{int(moment.began) % 9000 * 100 + 100_000 + number}"
+
+
+def _job(slot: int, moment: Moment) -> Iterator[Message]:
+    period = 8 * MINUTE
+    number, into = _turn(moment, slot, 4, period)
+    team = (script.VISION, script.SPEECH)[slot % 2]
+    report = Machine(_numbered("job", moment, number), L4, range(1), "demo-inference", (team,), kind="job").report(
+        moment
+    )
+    yield replace(report, ended=_JOB_ENDS[number % len(_JOB_ENDS)] if into == period - BEAT else None)
+
+
+def _earlier_jobs(moment: Moment) -> Iterator[Message]:
+    """One end of each kind, so that there is something to look at from the start."""
+    if moment.t == 0:
+        for number, ended in enumerate(_JOB_ENDS[:8], 1):
+            job = Machine(
+                _numbered("job", moment, -number), L4, range(1), "demo-inference", (script.SPEECH,), kind="job"
+            )
+            yield replace(job.report(moment), ended=ended)
+
+
+def _crash_loop(moment: Moment) -> Iterator[Message]:
+    """A job that its supervisor restarts under the same id, and that fails every time."""
+    run, into = divmod(moment.t, MINUTE)
+    report = Machine("demo-crash-loop", L4, range(1), "demo-inference", (script.SWEEP,), kind="job").report(moment)
+    ended = Ended("failed", 1, message="loss is NaN") if into == MINUTE - BEAT else None
+    yield replace(report, session=f"{report.session}-{run}", ended=ended)
+
+
+def _request(resource: str, gpus: int, queue: str) -> Request:
+    team = script.PROTEINS
+    return Request(resource, 64, gpus, 1, 2 * HOUR, queue, team.project, team.owner)
+
+
+def _pilot(slot: int, moment: Moment) -> Iterator[Message]:
+    period = 15 * MINUTE
+    number, into = _turn(moment, slot, 3, period)
+    name, resource = _numbered("pilot", moment, number), ("demo-cluster", "demo-cloud")[number % 2]
+    wait = 3 * MINUTE if resource == "demo-cluster" else MINUTE
+    seen = Observation(name, source=MANAGER, kind="pilot", request=_request(resource, 4, "demo-pilots"))
+    if into < wait or moment.t == 0:
+        yield replace(seen, phase=_LAUNCH[min(into // (2 * BEAT), len(_LAUNCH) - 1)])
+    if into >= wait:
+        report = Machine(name, A100, range(4), "demo-pilots", (script.PROTEINS,), kind="pilot").report(moment)
+        left = period - BEAT - into
+        yield replace(report, deadline=moment.now + left / moment.speed, ended=None if left else Ended("walltime"))
+
+
+def _stuck_pilot(moment: Moment) -> Iterator[Message]:
+    request = _request("demo-cluster", 64, "demo-pilots")
+    yield Observation("demo-pilot-stuck", source=MANAGER, kind="pilot", phase="PMGR_ACTIVE_PENDING", request=request)
+
+
+def _batch(slot: int, moment: Moment) -> Iterator[Message]:
+    period, wait, tasks = 12 * MINUTE, 2 * MINUTE, 200
+    number, into = _turn(moment, slot, 2, period)
+    name = _numbered("batch", moment, number)
+    seen = Observation(name, source=BRIDGE, kind="batch", request=_request("demo-grid", 0, "demo-grid"))
+    if into < wait or moment.t == 0:
+        yield replace(seen, phase="submitted", task_counts={"waiting": tasks})
+    if into >= wait:
+        done = tasks * (into - wait) // (period - BEAT - wait)
+        running, failed = min(16, tasks - done), done // 40
+        counts = {"waiting": tasks - done - running, "running": running, "finished": done - failed, "failed": failed}
+        beat = Report(name, timestamp=moment.now, tags=(script.TAG,), queues=("demo-grid",))
+        yield replace(seen, phase="finished" if done == tasks else "running", task_counts=counts, report=beat)
+
+
+def _sources(moment: Moment) -> Iterator[Message]:
+    yield SourceReport(MANAGER, "pilots")
+    yield SourceReport(BRIDGE, "harvester")
+    # It works once, so that it has a last success to show.
+    yield SourceReport("demo-clearml", "clearml", error="the ClearML server answered 502" if moment.t else "")
+
+
+def _queues(scale: float, moment: Moment) -> Iterator[Message]:
+    t = moment.t
+    for name, depth, wait in (("demo-train", 14, 12 * MINUTE), ("demo-inference", 3, 40), ("demo-cpu", 0, 0)):
+        swell = 1 + 0.6 * drift(t, script.chance(name))
+        yield QueueEntry(name, waiting=round(depth * swell * scale), oldest_wait_seconds=round(wait * swell))
+    yield QueueEntry("demo-finetune", waiting=round(37 * scale) + 1, oldest_wait_seconds=5 * HOUR + t % HOUR)
+    yield QueueEntry("demo-unserved", waiting=4, oldest_wait_seconds=20 * MINUTE + t % (30 * MINUTE))
+    yield QueueEntry("demo-endpoint", waiting=0, online=True, live_workers=8, busy_workers=round(5 + 2 * drift(t, 0.3)))
+
+
+def scheduled(scale: float) -> list[Actor]:
+    """These have no past, since an end cannot be backdated. Queues are `scale` times their usual depth."""
+    actors: list[Actor] = [_earlier_jobs, _crash_loop, _stuck_pilot, _sources, partial(_queues, scale)]
+    for actor, slots in ((_job, 4), (_pilot, 3), (_batch, 2)):
+        actors += (partial(actor, slot) for slot in range(slots))
+    return actors
