@@ -1,0 +1,229 @@
+"""The public face of pilots."""
+
+import logging
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar, overload
+
+from workerwatch.client import Client
+from workerwatch.errors import Unavailable, WorkerwatchError
+from workerwatch.pilots.description import PilotDescription, check_name
+from workerwatch.pilots.lease import Lease
+from workerwatch.pilots.phases import FINAL, named
+from workerwatch.pilots.pilot import Pilot, Track
+from workerwatch.pilots.submission import DEFAULT_GRACE, DEFAULT_POLL_INTERVAL, Described, Terms
+from workerwatch.pilots.supervisor import Supervisor
+from workerwatch.wire import DEFAULT_INTERVAL, Phase
+
+log = logging.getLogger("workerwatch.pilots")
+
+T = TypeVar("T")
+# Not any Sequence, because a string is one.
+Uids = list[str] | tuple[str, ...] | None
+States = str | Iterable[str] | None
+
+GOODBYE_SECONDS = 30.0
+_NO_DATA: Any = object()
+
+
+class PilotManager:
+    """Submits pilots and follows them. With the `uid` of an earlier manager, it takes up that one's pilots.
+
+    Calls take one id or a list and answer in kind; no ids means all. It is safe to share between threads.
+
+    Pilots stop once the manager has been silent for `lease` seconds; None turns that off. They report every
+    `interval` seconds, to `pilot_url` where nodes know the registry by another address, and have `grace`
+    seconds between SIGTERM and SIGKILL. Their folders go under `sandboxes`. A batch scheduler is asked about
+    them every `poll_interval` seconds. `url`, `key`, `secret` and `ca_file` are as for Client.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        uid: str | None = None,
+        *,
+        lease: float | None = 600.0,
+        grace: float = DEFAULT_GRACE,
+        interval: float = DEFAULT_INTERVAL,
+        poll_interval: float = DEFAULT_POLL_INTERVAL,
+        sandboxes: str | os.PathLike[str] | None = None,
+        pilot_url: str | None = None,
+        key: str | None = None,
+        secret: str | None = None,
+        ca_file: str | None = None,
+    ) -> None:
+        self._uid = f"pmgr.{secrets.token_hex(5)}" if uid is None else uid
+        check_name("uid", self._uid)
+        if lease and not 0 < lease <= 1e9:
+            raise ValueError("lease: must be a number of seconds above 0, or None")
+        terms = Terms(
+            pilot_url=pilot_url and Client(pilot_url, ca_file=ca_file).url,
+            sandboxes=sandboxes,
+            interval=interval,
+            grace=grace,
+            poll_interval=poll_interval,
+            key=key,
+            secret=secret,
+            ca_file=ca_file,
+        )
+        self._client = Client(url, key=key, secret=secret, ca_file=ca_file)
+        self._lease_seconds = lease or None
+        self._closing = threading.Lock()
+        self._supervisor = Supervisor(self._client, self._uid, terms)
+        self._roster = self._supervisor.roster
+        try:
+            self._lease = Lease(self._client, self._uid, self._lease_seconds)
+        except BaseException:
+            self._supervisor.close()
+            raise
+        self._closed = False
+        self._roster.drain()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._closing.locked():
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<PilotManager {self.uid}>"
+
+    @property
+    def uid(self) -> str:
+        """The name under which another process can take up these pilots."""
+        return self._uid
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain JSON values: `uid`, `url`, `lease`, `closed`, and the state of each of the `pilots`."""
+        pilots = {track.uid: track.pilot.state for track in self._roster.tracks()}
+        closed = self._closing.locked()
+        return {
+            "uid": self.uid,
+            "url": self._client.url,
+            "lease": self._lease_seconds,
+            "closed": closed,
+            "pilots": pilots,
+        }
+
+    @overload
+    def submit_pilots(self, descriptions: Described) -> Pilot: ...
+    @overload
+    def submit_pilots(self, descriptions: Sequence[Described]) -> list[Pilot]: ...
+    def submit_pilots(self, descriptions: Described | Sequence[Described]) -> Pilot | list[Pilot]:
+        """Store the pilots, stage their input and hand them to their schedulers.
+
+        A bad description or a duplicate uid is a ValueError and a missing input a FileNotFoundError; then
+        none is submitted. A pilot that its scheduler refuses is FAILED, with the refusal as its `message`.
+        """
+        self._check_open()
+        if isinstance(descriptions, (PilotDescription, Mapping, str)) or not isinstance(descriptions, Iterable):
+            return self._supervisor.submit([descriptions])[0].pilot
+        return [track.pilot for track in self._supervisor.submit(list(descriptions))]
+
+    def list_pilots(self) -> list[str]:
+        """The pilots' ids."""
+        return [track.uid for track in self._roster.tracks()]
+
+    @overload
+    def get_pilots(self, uids: str) -> Pilot: ...
+    @overload
+    def get_pilots(self, uids: Uids = None) -> list[Pilot]: ...
+    def get_pilots(self, uids: str | Uids = None) -> Pilot | list[Pilot]:
+        """The pilots. An unknown id is a ValueError."""
+        return _in_kind(uids, [track.pilot for track in self._tracks(uids)])
+
+    @overload
+    def wait_pilots(self, uids: str, state: States = None, timeout: float | None = None) -> Phase: ...
+    @overload
+    def wait_pilots(self, uids: Uids = None, state: States = None, timeout: float | None = None) -> list[Phase]: ...
+    def wait_pilots(
+        self, uids: str | Uids = None, state: States = None, timeout: float | None = None
+    ) -> Phase | list[Phase]:
+        """Wait until each pilot has passed `state` (or any of a list) or has ended, and return their states.
+
+        Callbacks for those states have run by then. At the timeout, the states are returned as they are.
+        Output that could not be staged raises its OSError here, once.
+        """
+        tracks = self._tracks(uids)
+        states = self._wait(tracks, named(state), timeout)
+        for track in tracks:
+            if track.pilot.state in FINAL and (error := track.staging_error) is not None:
+                track.staging_error = None
+                raise error
+        return _in_kind(uids, states)
+
+    @overload
+    def cancel_pilots(self, uids: str, timeout: float | None = None) -> Phase: ...
+    @overload
+    def cancel_pilots(self, uids: Uids = None, timeout: float | None = None) -> list[Phase]: ...
+    def cancel_pilots(self, uids: str | Uids = None, timeout: float | None = None) -> Phase | list[Phase]:
+        """Ask the pilots to stop, kill them after the grace period, wait, and return their states.
+
+        The request is stored, so it holds after a timeout, for a pilot that starts late and for a later manager.
+        """
+        tracks = self._tracks(uids)
+        if not all(track.over for track in tracks):
+            self._check_open()
+            self._supervisor.cancel(tracks)
+        return _in_kind(uids, self._wait(tracks, (), timeout))
+
+    def register_callback(self, cb: Callable[..., object], cb_data: object = _NO_DATA) -> None:
+        """Call `cb(pilot, state)`, with `cb_data` third if given, for each phase after NEW: once, in order.
+
+        Phases that have passed already come first. Callbacks share one thread; one that raises is logged.
+        """
+        if not callable(cb):
+            raise ValueError(f"cb: {cb!r} cannot be called")
+        self._roster.register(cb, () if cb_data is _NO_DATA else (cb_data,))
+
+    def unregister_callback(self, cb: Callable[..., object] | None = None) -> None:
+        """Remove a callback, or with None all of them."""
+        self._roster.unregister(cb)
+
+    def close(self, terminate: bool = True) -> None:
+        """Cancel the live pilots and fail those that cannot be accounted for, or leave them running.
+
+        Leaving them raises Unavailable if the lease could not be given up; calling again tries again.
+        """
+        if self._closing.acquire(blocking=False):  # never released: it also says that the manager is closed
+            try:
+                if terminate:
+                    self._supervisor.terminate()
+            except BaseException:
+                self._lease.let_lapse()  # which ends the pilots that an interrupted close has not
+                raise
+            finally:
+                self._supervisor.close()
+            self._closed = True
+        if not self._closed:
+            return
+        at_stake = self._lease_seconds is not None and not all(track.over for track in self._roster.tracks())
+        try:
+            self._lease.give_up(GOODBYE_SECONDS if at_stake else 0)
+        except WorkerwatchError as error:
+            if at_stake:
+                raise Unavailable(f"the lease was not given up, so the pilots stop when it lapses: {error}") from error
+            log.warning("manager %r could not say goodbye: %s", self.uid, error)
+
+    def _check_open(self) -> None:
+        if self._closing.locked():
+            raise WorkerwatchError(f"manager {self.uid!r} is closed")
+
+    def _tracks(self, uids: str | Uids) -> list[Track]:
+        return self._roster.tracks([uids] if isinstance(uids, str) else uids)
+
+    def _wait(self, tracks: list[Track], phases: tuple[Phase, ...], timeout: float | None) -> list[Phase]:
+        started = time.monotonic()
+        self._roster.wait(tracks, phases, timeout)
+        states = [track.pilot.state for track in tracks]
+        left = None if timeout is None else min(started + timeout - time.monotonic(), threading.TIMEOUT_MAX)
+        self._roster.calls.drain(left)
+        return states
+
+
+def _in_kind(uids: object, answers: list[T]) -> T | list[T]:
+    return answers[0] if isinstance(uids, str) else answers
