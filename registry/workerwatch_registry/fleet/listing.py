@@ -3,6 +3,7 @@
 import base64
 import binascii
 import heapq
+import re
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -10,14 +11,17 @@ import msgspec
 from msgspec import Meta, Struct
 
 from workerwatch.errors import Refused
-from workerwatch.wire import State, WorkerPage
+from workerwatch.wire import ConcernKind, State, WorkerPage
+from workerwatch_registry.fleet.overview import concerns
 from workerwatch_registry.fleet.service import Fleet
 from workerwatch_registry.fleet.standing import Standing, describe
 from workerwatch_registry.model.filters import glob_filter, tag_filter
+from workerwatch_registry.settings import Settings
 
 Pattern = Annotated[str, Meta(max_length=1024)]
 # The trouble comes first.
 _URGENCY = {"lost": 0, "late": 1, "pending": 2, "alive": 3, "ended": 4}
+_ESCAPED = re.compile(r"\[([*?[])\]")
 
 Position = tuple[bool, float | str, str, str]
 
@@ -32,6 +36,7 @@ class WorkerQuery(Struct):
     seen_within: Annotated[float, Meta(ge=0, description="Seconds.")] | None = None
     source: str | None = None
     busy: bool | None = None
+    concern: Annotated[ConcernKind, Meta(description="The workers that the overview counts under it.")] | None = None
     search: Annotated[Pattern, Meta(description="Text in the id, host, task, queues or tags.")] | None = None
     sort: Literal[
         "worker", "-worker", "state", "-state", "last_seen", "-last_seen", "task", "-task", "owner", "-owner",
@@ -50,7 +55,9 @@ def _memory(standing: Standing) -> float | None:
     memory = standing.worker.report.memory
     if not standing.fresh or memory is None or memory.used_bytes is None:
         return None
-    total = memory.total_bytes or memory.used_bytes + (memory.available_bytes or 0.0)
+    total = memory.total_bytes
+    if not total and memory.available_bytes is not None:
+        total = memory.used_bytes + memory.available_bytes
     return memory.used_bytes / total if total else None
 
 
@@ -71,7 +78,7 @@ _SORTS: dict[str, Callable[[Standing], float | str | None]] = {
 }
 
 
-def _tests(query: WorkerQuery) -> list[Callable[[Standing], object]]:
+def _tests(query: WorkerQuery, settings: Settings) -> list[Callable[[Standing], object]]:
     tests: list[Callable[[Standing], object]] = []
     if query.state:
         tests.append(lambda s: s.state in query.state)
@@ -89,6 +96,8 @@ def _tests(query: WorkerQuery) -> list[Callable[[Standing], object]]:
         tests.append(lambda s: s.worker.source == query.source)
     if query.busy is not None:
         tests.append(lambda s: s.busy == query.busy)
+    if query.concern is not None:
+        tests.append(lambda s: query.concern in concerns(s, settings))
     if query.search:
         text = query.search.casefold()
         tests.append(lambda s: text in _searchable(s))
@@ -101,15 +110,22 @@ def _searchable(standing: Standing) -> str:
     return "\n".join((report.worker, report.host, *about_task, *standing.queues, *report.tags)).casefold()
 
 
+def _only_id(pattern: str | None) -> str | None:
+    """The one id that a glob without wildcards stands for, which spares a look at the whole fleet."""
+    if pattern is None or not set("*?[").isdisjoint(_ESCAPED.sub("", pattern)):
+        return None
+    return _ESCAPED.sub(r"\1", pattern)
+
+
 async def list_workers(fleet: Fleet, tenant: str | None, query: WorkerQuery) -> WorkerPage:
     """A cursor is a position in the order, so workers that come and go never shift a later page."""
-    tests, value_of = _tests(query), _SORTS[query.sort.lstrip("-")]
+    tests, value_of = _tests(query, fleet.settings), _SORTS[query.sort.lstrip("-")]
     backwards = query.sort.startswith("-")
     after = _position(query.cursor, query.sort) if query.cursor else None
     best = heapq.nlargest if backwards else heapq.nsmallest
     kept: list[tuple[Position, Standing]] = []
     total = 0
-    async for standings in fleet.survey(tenant):
+    async for standings in fleet.survey(tenant, name=_only_id(query.id)):
         for standing in standings:
             if tests and not all(test(standing) for test in tests):
                 continue

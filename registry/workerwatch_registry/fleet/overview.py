@@ -8,6 +8,7 @@ from workerwatch_registry.fleet.service import Fleet
 from workerwatch_registry.fleet.standing import Standing
 from workerwatch_registry.fleet.totals import STATES
 from workerwatch_registry.model.faults import has_fault, recent_failure
+from workerwatch_registry.settings import Settings
 
 NAMED = 5
 
@@ -20,7 +21,7 @@ async def overview(fleet: Fleet, tenant: str | None) -> Overview:
         for standing in standings:
             if (totals := by_tenant.get(standing.worker.tenant)) is not None:
                 totals.add(standing)
-            for kind in _concerns(standing, fleet.settings.idle_below, fleet.settings.keep_gone):
+            for kind in concerns(standing, fleet.settings):
                 names[kind].append(standing.worker.id)
     result = Overview(
         fleet.now(), fleet.up, dict.fromkeys(STATES, 0), 0, GpuTotals(), fleet.settings.idle_below, [], []
@@ -40,13 +41,14 @@ async def overview(fleet: Fleet, tenant: str | None) -> Overview:
     return result
 
 
-def _concerns(standing: Standing, idle_below: float, keep_gone: float) -> Iterator[ConcernKind]:
-    report = standing.worker.report
+def concerns(standing: Standing, settings: Settings) -> Iterator[ConcernKind]:
+    """What about one worker needs attention."""
+    report, idle_below = standing.worker.report, settings.idle_below
     if standing.state == "lost" or standing.state == "late":
         yield standing.state
     if standing.overdue:
         yield "overdue"
-    if recent_failure(standing.worker, standing.clock.now, keep_gone):
+    if recent_failure(standing.worker, standing.clock.now, settings.keep_gone):
         yield "failed"
     if standing.duplicate:
         yield "duplicate"
