@@ -1,0 +1,103 @@
+// Reading the native API, again and again.
+
+import { encode, root } from "./address.js";
+
+const PATIENCE_MS = 15_000;
+// A feed rests this many times as long as its answer took, so that a busy registry is asked less.
+const REST_FACTOR = 8;
+const LONGEST_REST_MS = 30_000;
+
+class Failure extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+async function get(path, values, stopped) {
+  const signal = AbortSignal.any([stopped, AbortSignal.timeout(PATIENCE_MS)]);
+  let response;
+  try {
+    response = await fetch(new URL(`api/v1/${path}${encode(values)}`, root), { signal, cache: "no-store" });
+  } catch {
+    throw new Failure(signal.aborted ? "the registry does not answer" : "the registry cannot be reached");
+  }
+  const body = await response.json().catch(() => null);
+  if (response.status === 401) throw new Failure("the credential is no longer accepted; reload to sign in", 401);
+  if (response.ok && body) return body;
+  const fallback = response.ok ? "the answer is not the registry's" : `the answer was HTTP ${response.status}`;
+  throw new Failure(body?.error ?? fallback, response.status);
+}
+
+/** The latest answer to one question. After a failure, `data` is the last good answer and `error` says why. */
+export class Feed {
+  data = null;
+  error = null;
+  /** Whether `data` answers an earlier question. */
+  outdated = false;
+  #question = null;
+  #asked = null;
+  #timer = null;
+  #heardAt = 0;
+  #rest = 0;
+
+  constructor(onChange) {
+    this.onChange = onChange;
+    document.addEventListener("visibilitychange", () => {
+      if (!document.hidden && this.#question && !this.#asked && this.age * 1000 >= this.#rest) this.#ask();
+    });
+  }
+
+  /** Seconds since the last good answer. */
+  get age() {
+    return (Date.now() - this.#heardAt) / 1000;
+  }
+
+  /** Also true when nothing failed but nothing was asked, as in a hidden tab or a machine that slept. */
+  get stale() {
+    return Boolean(this.error) || (this.data !== null && this.age * 1000 > this.#rest + 8000);
+  }
+
+  /** Asks every so many seconds. `values` is called for each request, and `key` tells one question from another. */
+  follow(path, values, seconds, key = JSON.stringify(values())) {
+    if (this.#question?.key === key) return;
+    this.#question = { path, values, seconds, key };
+    this.outdated = true;
+    this.error = null;
+    this.#ask();
+  }
+
+  stop() {
+    this.#cancel();
+    this.#question = this.data = this.error = null;
+  }
+
+  #cancel() {
+    clearTimeout(this.#timer);
+    this.#asked?.abort();
+    this.#asked = null;
+  }
+
+  async #ask() {
+    this.#cancel();
+    const asked = (this.#asked = new AbortController());
+    const { path, values, seconds } = this.#question;
+    const began = performance.now();
+    const outcome = await get(path, values(), asked.signal).catch((error) => error);
+    if (asked.signal.aborted) return;
+    const rest = Math.min(LONGEST_REST_MS, (performance.now() - began) * REST_FACTOR);
+    if (outcome instanceof Error) {
+      this.error = outcome;
+      if (this.outdated) this.data = null;
+      this.#rest = Math.min(seconds, 10) * 1000;
+    } else {
+      [this.data, this.error, this.#heardAt] = [outcome, null, Date.now()];
+      this.#rest = Math.max(seconds * 1000, rest);
+    }
+    this.outdated = false;
+    this.#asked = null;
+    // Asking again with a refused credential would open the browser's prompt every few seconds.
+    if (this.error?.status !== 401) this.#timer = setTimeout(() => document.hidden || this.#ask(), this.#rest);
+    this.onChange();
+  }
+}

@@ -1,0 +1,46 @@
+// One worker's GPUs.
+
+import { h } from "./dom.js";
+import { ago, celsius, count, percent, printable, watts } from "./format.js";
+import { bar, card, flag, name, table } from "./marks.js";
+import { fullness } from "./readings.js";
+
+function notes(gpu, workerNow) {
+  // The software power cap is how a busy card normally runs.
+  const slowed = (reason) => flag(printable(reason.replaceAll("_", " ")), /^hw_|thermal/.test(reason) ? "lost" : "ended");
+  return [
+    gpu.error && flag(`failed: ${printable(gpu.error)}`, "lost"),
+    gpu.ecc_uncorrected_errors > 0 && flag(`${count(gpu.ecc_uncorrected_errors)} uncorrected ECC`, "lost"),
+    gpu.remap_failed && flag("row remap failed", "lost"),
+    gpu.remap_pending && flag("row remap pending", "lost"),
+    ...(gpu.throttle_reasons ?? []).map(slowed),
+    ...(gpu.xids ?? []).map((xid) => flag(`Xid ${xid.code} ×${xid.count}, ${ago(xid.timestamp, workerNow)}`, "late")),
+    gpu.fraction < 1 && flag(`${percent(gpu.fraction)} of the card`, "ended"),
+  ]
+    .filter(Boolean)
+    .map((note) => [note, " "]);
+}
+
+export function gpusCard({ gpus, clock_skew_seconds: skew = 0 }, now) {
+  if (!gpus) return null;
+  const rows = gpus.map((gpu, position) => {
+    const memory = fullness(gpu.memory_used_bytes, gpu.memory_free_bytes, gpu.memory_total_bytes);
+    const limit = gpu.power_watts != null && gpu.power_limit_watts && h("small", {}, ` of ${watts(gpu.power_limit_watts)}`);
+    return [
+      position,
+      [h("b", {}, position), " ", h("span", { title: gpu.uuid }, name(gpu.model ?? gpu.uuid ?? ""))],
+      bar(gpu.utilization),
+      bar(memory.ratio, { text: memory.text }),
+      celsius(gpu.temperature_celsius),
+      [watts(gpu.power_watts), limit || null],
+      notes(gpu, now + skew),
+    ];
+  });
+  const driver = gpus.find((gpu) => gpu.driver)?.driver;
+  return card(
+    "cards",
+    "GPUs",
+    driver && h("span", { class: "aside" }, "driver ", name(driver)),
+    table("GPUs", ["GPU", "Use", "Memory", "Temperature ", "Power ", "Notes"], rows),
+  );
+}

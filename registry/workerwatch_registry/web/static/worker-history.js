@@ -1,0 +1,73 @@
+// Charts of one worker's history.
+
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { bytes, celsius, percent, rate, watts } from "./format.js";
+import { blank, card } from "./marks.js";
+import { rangeOf, rangeSwitches } from "./ranges.js";
+
+const RATIO = { write: percent, top: 1 };
+const BYTES = { write: bytes, binary: true };
+const RATE = { write: rate, binary: true };
+const TONES = 8;
+
+// The title, the axis, and each metric with its line's label. One without a label has a line for each GPU.
+const CHARTS = [
+  ["GPU use", RATIO, { gpu_utilization_ratio: null }],
+  ["GPU memory", BYTES, { gpu_memory_used_bytes: null }],
+  ["GPU power", { write: watts }, { gpu_power_watts: null }],
+  ["GPU temperature", { write: celsius }, { gpu_temperature_celsius: null }],
+  ["CPU", RATIO, { cpu_utilization_ratio: "use" }],
+  ["Memory", BYTES, { memory_used_bytes: "used" }],
+  ["Network", RATE, { network_receive_bytes_per_second: "in", network_transmit_bytes_per_second: "out" }],
+  ["Disk", RATE, { disk_read_bytes_per_second: "read", disk_write_bytes_per_second: "write" }],
+];
+
+export const METRICS = CHARTS.flatMap(([, , metrics]) => Object.keys(metrics));
+
+/** The mean of several series, such as a CPU's cores. */
+function mean(series) {
+  const sums = new Map();
+  for (const { times, avg } of series) {
+    times.forEach((time, index) => {
+      const [sum, number] = sums.get(time) ?? [0, 0];
+      sums.set(time, [sum + avg[index], number + 1]);
+    });
+  }
+  const times = [...sums.keys()].sort((a, b) => a - b);
+  return { times, values: times.map((time) => sums.get(time)[0] / sums.get(time)[1]) };
+}
+
+function linesOf(metrics, series, end) {
+  const found = Object.entries(metrics).flatMap(([metric, label], position) => {
+    const own = series.filter((one) => one.metric === metric);
+    const line = ({ times, avg, min, max }) => ({ times, values: avg, low: min, high: max });
+    if (!label) return own.map((one) => ({ ...line(one), label: `${one.device}:`, tone: `c${one.device % TONES}` }));
+    return own.length ? [{ ...(own.length > 1 ? mean(own) : line(own[0])), label, tone: `c${position}` }] : [];
+  });
+  return found
+    .map((line) => {
+      // A worker whose clock runs ahead has samples beyond the right edge.
+      const cut = (list) => list?.slice(0, line.times.findLastIndex((time) => time <= end) + 1);
+      // Bands of least to greatest would hide each other.
+      const band = found.length === 1 ? { low: cut(line.low), high: cut(line.high) } : { low: null, high: null };
+      return { ...line, times: cut(line.times), values: cut(line.values), ...band };
+    })
+    .filter((line) => line.times.length);
+}
+
+function charts(query, { data, error, outdated }, own, now, interval) {
+  if (error) return blank(`History cannot be read: ${error.message}.`);
+  if (!data || outdated) return blank("Loading…");
+  const { step } = data;
+  const end = Math.floor(now / step) * step;
+  const frame = { start: end - rangeOf(query).seconds, end, step, reach: step + interval * 2 };
+  const series = data.series.filter(own);
+  const figures = CHARTS.map(([label, axis, metrics]) => ({ label, ...axis, lines: linesOf(metrics, series, end) }))
+    .filter(({ lines }) => lines.length)
+    .map((spec) => h("figure", { "data-key": spec.label }, h("figcaption", {}, spec.label), chart({ ...frame, ...spec })));
+  return figures.length ? h("div", { class: "charts" }, figures) : blank("No readings are kept for this range.");
+}
+
+export const historyCard = (query, feed, own, now, interval = 15) =>
+  card("history", "History", rangeSwitches(query), charts(query, feed, own, now, interval));
