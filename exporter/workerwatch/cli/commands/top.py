@@ -1,0 +1,55 @@
+"""`workerwatch top`."""
+
+import io
+import os
+import sys
+from typing import get_args
+
+import click
+
+from workerwatch.cli.options import Duration, option, url_option
+from workerwatch.cli.top.choice import SORTS, Choice
+from workerwatch.cli.top.watcher import look
+from workerwatch.client import Client
+from workerwatch.wire import State
+
+
+@click.command()
+@url_option
+@option("--sort", type=click.Choice(SORTS, case_sensitive=False), default="state", help="Default: trouble first.")
+@option("--reverse", is_flag=True, help="Turn the order round.")
+@option("--state", multiple=True, type=click.Choice(get_args(State), case_sensitive=False), help="Only these states.")
+@option("--search", default="", help="Only workers with this text in their id, host, task, queues or tags.")
+# A job's WORKERWATCH_TAG and _QUEUE describe that job, and must not filter its owner's view.
+@option("--queue", envvar="WORKERWATCH_TOP_QUEUE", help="Only workers of this queue.")
+@option("--tag", multiple=True, envvar="WORKERWATCH_TOP_TAG", help="Any of these, and none written -tag.")
+@option("--refresh", type=Duration(), default="2s", show_default=True, help="How often to ask the registry.")
+@option("--once", is_flag=True, envvar="WORKERWATCH_TOP_ONCE", help="Print once as plain text, as for a pipe.")
+@option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True, help="Rows, when printing once.")
+def command(
+    url: str | None,
+    sort: str,
+    reverse: bool,
+    state: tuple[str, ...],
+    search: str,
+    queue: str | None,
+    tag: tuple[str, ...],
+    refresh: float,
+    once: bool,
+    limit: int,
+) -> None:
+    """Watch the fleet live in a terminal.
+
+    Keys: q quits, / searches, f filters by state, s sorts by the next column, r reverses, n and p turn the
+    page, and Escape clears the filters.
+    """
+    # These import rich, which `workerwatch --help` need not wait for.
+    from workerwatch.cli.top import live, screen
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for names that the terminal's encoding lacks
+    client, choice = Client(url), Choice(sort, reverse, state, tag, queue, search)
+    if once or not sys.stdout.isatty() or os.environ.get("TERM", "dumb") in ("dumb", "unknown", ""):
+        screen.print_plain(look(client, choice, limit), client.url)
+    else:
+        live.run(client, choice, refresh)

@@ -1,0 +1,79 @@
+"""Which workers are shown, and how keys change that."""
+
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from workerwatch.wire import State
+
+# In the order of the columns.
+SORTS = ("worker", "state", "task", "owner", "last_seen", "cpu", "memory", "gpu")
+_GREATEST_FIRST = ("cpu", "memory", "gpu")
+_STATE_CYCLE: list[tuple[str, ...]] = [(), ("late", "lost"), *((state,) for state in get_args(State))]
+_LONGEST_SEARCH = 1024
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`cursors` lead from the first page to the one shown. While `typing`, keys go to the search."""
+
+    sort: str = "state"
+    reverse: bool = False
+    states: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    queue: str | None = None
+    search: str = ""
+    cursors: tuple[str, ...] = ()
+    typing: bool = False
+
+    @property
+    def descending(self) -> bool:
+        return (self.sort in _GREATEST_FIRST) != self.reverse
+
+    @property
+    def filters(self) -> list[str]:
+        """Each filter in force, in words."""
+        said = {"state": ",".join(self.states), "queue": self.queue, "tag": ",".join(self.tags), "search": self.search}
+        return [f"{name} {value}" for name, value in said.items() if value]
+
+
+def press(choice: Choice, key: str, next_cursor: str | None) -> Choice | None:
+    """The choice after a key, or None to quit. `next_cursor` leads on from the page that is shown."""
+    if choice.typing:
+        return _type(choice, key)
+    # A cursor is a place in one order of one list, so any other change starts from the top.
+    top = replace(choice, cursors=())
+    match key:
+        case "q" | "Q":
+            return None
+        case "/":
+            return replace(choice, typing=True)
+        case "s" | "right" | "left":
+            step = -1 if key == "left" else 1
+            return replace(top, sort=SORTS[(SORTS.index(choice.sort) + step) % len(SORTS)], reverse=False)
+        case "r":
+            return replace(top, reverse=not choice.reverse)
+        case "f":
+            position = _STATE_CYCLE.index(choice.states) if choice.states in _STATE_CYCLE else -1
+            return replace(top, states=_STATE_CYCLE[(position + 1) % len(_STATE_CYCLE)])
+        case "escape":
+            return Choice(choice.sort, choice.reverse)
+        case "down" | " " | "n" if next_cursor is not None and next_cursor not in choice.cursors:
+            return replace(choice, cursors=(*choice.cursors, next_cursor))
+        case "up" | "p":
+            return replace(choice, cursors=choice.cursors[:-1])
+        case "home":
+            return top
+    return choice
+
+
+def _type(choice: Choice, key: str) -> Choice:
+    match key:
+        case "enter":
+            return replace(choice, typing=False)
+        case "escape":
+            return replace(choice, typing=False, search="", cursors=())
+        case "backspace":
+            return replace(choice, search=choice.search[:-1], cursors=())
+    if len(key) == 1 and key.isprintable():
+        return replace(choice, search=(choice.search + key)[:_LONGEST_SEARCH], cursors=())
+    return choice

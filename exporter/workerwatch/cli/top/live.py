@@ -1,0 +1,74 @@
+"""The live view: draws, and reads keys, until told to quit."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from workerwatch.cli.top.choice import Choice, press
+from workerwatch.cli.top.keyboard import keyboard
+from workerwatch.cli.top.screen import Screen
+from workerwatch.cli.top.watcher import Watcher, look
+from workerwatch.client import Client
+
+_TICK_SECONDS = 0.1
+# How much later than it was due an answer may be before the screen says so.
+_GRACE_SECONDS = 8.0
+
+
+class _SuspendError(Exception):
+    """Ctrl-Z, raised so that the terminal is put back before the shell has it."""
+
+
+def run(client: Client, choice: Choice, refresh: float) -> None:
+    """A registry that cannot be read at the start is an error. Later, the screen says that it is stale."""
+    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto", highlight=False)
+    first = look(client, choice, console.height)
+    session = _Session(console, Watcher(client, first, console.height, refresh), choice, client.url, refresh)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    while True:
+        signal.signal(signal.SIGTSTP, _suspend)
+        try:
+            with suppress(EOFError):
+                session.show()
+        except _SuspendError:
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTSTP)
+        else:
+            return
+
+
+def _suspend(*_: object) -> None:
+    raise _SuspendError
+
+
+class _Session:
+    def __init__(self, console: Console, watcher: Watcher, choice: Choice, url: str, refresh: float) -> None:
+        self._console, self._watcher, self._choice, self._url = console, watcher, choice, url
+        self._stale_after = refresh + _GRACE_SECONDS
+
+    def show(self) -> None:
+        console, drawn, shown = self._console, None, None
+        symbols = console.encoding.startswith("utf")
+        with keyboard() as read_keys, Live(console=console, screen=True, auto_refresh=False) as live:
+            while True:
+                snapshot = self._watcher.snapshot
+                screen = Screen(self._url, console.width, console.height, symbols, self._stale_after)
+                # Laying out is the dear part, and a login node is shared.
+                if (inputs := (snapshot, screen, self._choice, int(time.time()))) != shown:
+                    shown, lines = inputs, screen.draw(snapshot, self._choice)
+                    self._watcher.want(self._choice, screen.room(snapshot))
+                    if (lines, screen) != drawn:
+                        drawn = (lines, screen)
+                        live.update(Text("\n", no_wrap=True).join(lines), refresh=True)
+                for key in read_keys(_TICK_SECONDS):
+                    # Until the page for this choice has come, the one on the screen says nothing of the next.
+                    cursor = snapshot.page.next if snapshot.choice == self._choice else None
+                    if (choice := press(self._choice, key, cursor)) is None:
+                        return
+                    self._choice = choice

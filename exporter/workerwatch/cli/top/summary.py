@@ -1,0 +1,103 @@
+"""The lines above the table: workers, GPUs, activity, queues, and what needs attention."""
+
+from rich.text import Text
+
+from workerwatch.cli.output import printable
+from workerwatch.cli.top.marks import QUIET, STATE_STYLES, USE, level, stack, state_mark
+from workerwatch.durations import format_duration
+from workerwatch.wire import Activity, Concern, ConcernKind, Overview, QueueInfo
+
+# The state whose colour it takes, the noun that is counted, and what is said of it.
+_CONCERNS: dict[ConcernKind, tuple[str, str, str]] = {
+    "lost": ("lost", "worker", "lost"),
+    "overdue": ("lost", "worker", "overdue"),
+    "failed": ("lost", "run", "failed"),
+    "gpu_fault": ("lost", "worker", "with a GPU fault"),
+    "source_failing": ("late", "source", "failing"),
+    "queue_starved": ("late", "queue", "with work and no worker"),
+    "duplicate": ("late", "id", "used twice"),
+    "probe_failing": ("late", "worker", "with a failing probe"),
+    "gpu_idle": ("late", "worker", "holding idle GPUs"),
+    "late": ("late", "worker", "late"),
+}
+_LABEL_WIDTH = 10
+
+
+def _line(label: str, *parts: Text | None) -> Text:
+    return Text.assemble((label.ljust(_LABEL_WIDTH), "bold"), Text("  ").join(part for part in parts if part))
+
+
+def totals(overview: Overview, bar_width: int, *, symbols: bool) -> list[Text]:
+    """A line each for workers, GPUs and queues."""
+    counts, gpus = {str(state): count for state, count in overview.workers.items()}, overview.gpus
+    by_state = [
+        state_mark(state, f"{counts[state]:,} {state}", symbols=symbols) for state in STATE_STYLES if counts[state]
+    ]
+    if counts["alive"]:
+        by_state[0] = Text.assemble(by_state[0], f" ({overview.busy:,} busy)")
+    state_bar = stack([(style, counts[state]) for state, style in STATE_STYLES.items()], bar_width)
+    lines = [_line("Workers", state_bar if bar_width else None, *(by_state or [Text("none")]))]
+    if gpus.total:
+        uses = [(USE, gpus.busy, "busy"), ("yellow", gpus.idle, "idle"), ("bright_blue", gpus.unmeasured, "unread")]
+        gpu_bar = stack(
+            [*((style, count) for style, count, _ in uses), (QUIET, gpus.total - gpus.allocated)], bar_width
+        )
+        said = [
+            Text(f"{count:,} {word}", style) for style, count, word in (*uses, ("red", gpus.failed, "failed")) if count
+        ]
+        power = None if gpus.power_watts is None else Text(f"{gpus.power_watts / 1000:,.1f} kW", QUIET)
+        allocated = Text(f"{gpus.allocated:,} of {gpus.total:,} allocated")
+        lines.append(_line("GPUs", gpu_bar if bar_width else None, allocated, *said, power))
+    if overview.queues:
+        worst_first = sorted(overview.queues, key=lambda queue: (not _starved(queue), -(queue.waiting or 0)))
+        lines.append(_line("Queues", *map(_queue, worst_first)))
+    return lines
+
+
+def _starved(queue: QueueInfo) -> bool:
+    return bool(queue.waiting) and not queue.live_workers
+
+
+def _queue(queue: QueueInfo) -> Text:
+    facts = [f"{queue.live_workers:,} live"]
+    if queue.waiting:
+        oldest = "" if queue.oldest_wait_seconds is None else f" {format_duration(queue.oldest_wait_seconds)}"
+        facts.append(f"{queue.waiting:,} waiting{oldest}")
+    if queue.online is False:
+        facts.append("offline")
+    return Text.assemble(printable(queue.queue), (f" ({', '.join(facts)})", "red" if _starved(queue) else QUIET))
+
+
+def activity_line(activity: Activity, width: int) -> Text | None:
+    """Busy workers minute by minute, against the most that reported. Minutes that were not kept are blank."""
+    minutes = max(1, min(len(activity.times), width - _LABEL_WIDTH - 36))
+    most = max((count or 0 for count in activity.total[-minutes:]), default=0)
+    if not most:
+        return None
+    spark = "".join(" " if count is None else level(count / most) for count in activity.busy[-minutes:])
+    return _line("Activity", Text(spark, USE), Text(f"busy of at most {most:,}, last {minutes}m", QUIET))
+
+
+def attention(concerns: list[Concern], room: int, *, certain: bool, symbols: bool) -> list[Text]:
+    """At most `room` lines, of which the last sums up what has none of its own."""
+    if not concerns:
+        calm = state_mark("alive", "nothing needs it", symbols=symbols) if certain else Text("not known just now")
+        return [_line("Attention", calm)]
+    headlines = [_headline(concern, symbols) for concern in concerns]
+    own = len(concerns) if len(concerns) <= room else room - 1
+    widest = max((len(headline) for headline in headlines[:own]), default=0)
+    rows = []
+    for concern, headline in zip(concerns[:own], headlines, strict=False):
+        more = concern.count - len(concern.names)
+        names = ", ".join(map(printable, concern.names)) + (f" and {more:,} more" if more else "")
+        headline.align("left", widest)
+        rows.append([headline, Text(names)])
+    if rest := concerns[own:]:
+        rows.append([_headline(concern, symbols, brief=True) for concern in rest])
+    return [_line("" if index else "Attention", *row) for index, row in enumerate(rows)]
+
+
+def _headline(concern: Concern, symbols: bool, *, brief: bool = False) -> Text:
+    state, noun, said = _CONCERNS[concern.kind]
+    words = concern.kind.replace("_", " ") if brief else f"{noun}{'s' * (concern.count != 1)} {said}"
+    return state_mark(state, f"{concern.count:,} {words}", symbols=symbols)
