@@ -1,0 +1,167 @@
+"""GPU health: only the cards in trouble."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.models import units
+
+from grafana.board import Line, board
+from grafana.looks import AMBER, CELSIUS, RED, SECONDS, Look, any_is
+from grafana.panels import WORKER_NAME, Panel, graph, number, timeline
+from grafana.parts import registry_status, task_columns
+from grafana.promql import CARD, WORKER, count, current, labelled
+from grafana.tables import IDENTITY, Figure, Lookup, Text, table
+from workerwatch_registry.model.faults import HARDWARE_XIDS, RECENT_XID_SECONDS
+
+_CODES = [str(code) for code in sorted(HARDWARE_XIDS)]
+_XID = current("gpu_xid_last_timestamp_seconds", 'code=~"' + "|".join(_CODES) + '"')
+_SEVERITY = Look(units.NoUnit, words={1: ("degraded", AMBER), 2: ("failing", RED)})
+_GPU = Text("GPU", "gpu", width=70)
+
+
+def _problem(values: str, text: str, source: str = "", *, severity: int = 2) -> str:
+    return f"{severity} * group by ({CARD}, problem) ({labelled(values, 'problem', text, source)})"
+
+
+_MISSING = _problem(current("gpu_failed"), "missing")
+_XIDS = _problem(f"time() - {_XID} < {RECENT_XID_SECONDS:.0f}", "Xid $1", "code")
+_ECC = _problem(current("gpu_ecc_uncorrected_errors"), "uncorrectable ECC errors")
+_REMAP = (
+    f"{_problem(current('gpu_remap_failed'), 'row remap failed')}"
+    f" or {_problem(current('gpu_remap_pending'), 'row remap pending', severity=1)}"
+)
+_SLOWED = _problem(current("gpu_slowdown"), "slowed: $1", "reason", severity=1)
+_TROUBLE = f"({_MISSING} or {_XIDS} or {_ECC} or {_REMAP} or {_SLOWED})"
+
+
+def dashboard() -> Dashboard:
+    """The dashboard."""
+    return board(
+        "gpu-health",
+        "GPU health",
+        "Only the cards in trouble.",
+        [
+            Line(4, _numbers(), [3, 4, 3, 3, 4, 4, 3]),
+            Line(9, [_cards()]),
+            Line(9, _history()),
+            Line(8, [_xids(), _probes()], [14, 10]),
+            Line(8, [_wear()]),
+        ],
+        since="24h",
+        refresh="1m",
+    )
+
+
+def _count(problems: str) -> str:
+    """A card that several workers share is known by its UUID, and counts once."""
+    known, unknown = (f"{current('gpu_info', uuid)} and on ({CARD}) ({problems})" for uuid in ('uuid!=""', 'uuid=""'))
+    return count(f"group by (tenant, uuid) ({known}) or group by ({CARD}) ({unknown})")
+
+
+def _numbers() -> list[Panel]:
+    minutes = f"{RECENT_XID_SECONDS / 60:.0f} minutes"
+    counts = (
+        ("Cards in trouble", _TROUBLE, RED, "Cards of alive workers that have any of the problems beside this one."),
+        ("Missing", _MISSING, RED, "Cards that should be there and cannot be read."),
+        ("Xid", _XIDS, RED, f"Cards with a hardware Xid ({', '.join(_CODES)}) in the last {minutes}."),
+        ("Uncorrectable ECC", _ECC, RED, "Cards with uncorrectable memory errors since the driver's last reset."),
+        ("Row remap", _REMAP, AMBER, "Cards with a memory row that waits for a reset, or could not be remapped."),
+        (
+            "Slowed",
+            _SLOWED,
+            AMBER,
+            "Cards held back by heat or by their hardware. The ordinary power cap does not count.",
+        ),
+    )
+    return [
+        registry_status(),
+        *(number(title, text, _count(found), any_is(colour)) for title, found, colour, text in counts),
+    ]
+
+
+def _cards() -> Panel:
+    card = Lookup(current("gpu_info"), CARD)
+    return table(
+        "Problems",
+        "A row for each problem of each card, with the task that it affects. GPU is the position in the worker's "
+        "report; find the card itself by its UUID.",
+        _TROUBLE,
+        f"{CARD}, problem",
+        [
+            *IDENTITY,
+            _GPU,
+            Text("Problem", "problem", width=210),
+            Figure("Severity", _SEVERITY, width=100),
+            Figure("Temperature", CELSIUS, Lookup(current("gpu_temperature_celsius"), CARD)),
+            Text("Model", "model", card),
+            Text("UUID", "uuid", card),
+            Text("Driver", "driver", card),
+            *task_columns(),
+        ],
+        sort="Severity",
+        empty="Nothing to show",
+    )
+
+
+def _history() -> list[Panel]:
+    name = "GPU {{gpu}} " + WORKER_NAME
+    return [
+        timeline(
+            "Problems over time",
+            "When each problem was there.",
+            "{{problem}}: " + name,
+            _TROUBLE,
+            _SEVERITY,
+            "Nothing to show",
+        ),
+        graph(
+            "Temperature while slowed",
+            "The hottest cards among those that heat or their hardware held back, ten at a time.",
+            {name: f"topk(10, {current('gpu_temperature_celsius')} and on ({CARD}) {current('gpu_slowdown')})"},
+            CELSIUS,
+            empty="Nothing to show",
+        ),
+    ]
+
+
+def _xids() -> Panel:
+    last = Lookup(f"time() - {current('gpu_xid_last_timestamp_seconds')}")
+    return table(
+        "Every Xid",
+        "Each code that the driver has raised since the agent started, including those that point at the program, "
+        "such as 13, 31 and 43.",
+        current("gpu_xid_events"),
+        f"{CARD}, code",
+        [*IDENTITY, _GPU, Text("Code", "code"), Figure("Times"), Figure("Since the last", SECONDS, last)],
+        sort="Times",
+        empty="Nothing to show",
+    )
+
+
+def _probes() -> Panel:
+    return table(
+        "Failing probes",
+        "Workers that cannot read something that they should. While a GPU probe fails, its cards' problems go unseen.",
+        current("probe_failing"),
+        f"{WORKER}, probe",
+        [*IDENTITY, Text("Probe", "probe")],
+        sort="Probe",
+        empty="Nothing to show",
+    )
+
+
+def _wear() -> Panel:
+    corrected, remapped = current("gpu_ecc_corrected_errors"), current("gpu_remapped_rows")
+    return table(
+        "Memory wear (needs ?detail=full)",
+        "Cards with corrected errors or remapped rows: no fault yet, but worth watching. This table stays empty unless "
+        "Prometheus scrapes /metrics?detail=full.",
+        f"{corrected} > 0 or {remapped} > 0",
+        CARD,
+        [
+            *IDENTITY,
+            _GPU,
+            Figure("Remapped rows", lookup=Lookup(remapped)),
+            Figure("Corrected errors", lookup=Lookup(corrected)),
+        ],
+        sort="Remapped rows",
+        empty="Nothing to show",
+    )

@@ -1,0 +1,92 @@
+"""Queries that give one answer however many replicas and shards are scraped.
+
+Replicas export the same series, so each metric is first reduced to the labels that the catalogue gives it. Only then
+may it be summed or joined. Metrics are named without their prefix.
+"""
+
+from workerwatch_registry.metrics.catalogue import IDENTITY, labels_by_metric
+from workerwatch_registry.metrics.declarations import PREFIX
+
+WORKER = ", ".join(IDENTITY)
+CARD = f"{WORKER}, gpu"
+TARGET = "job, instance, shard"
+RANGE = "$__range"
+STEP = "$__rate_interval"
+
+_LABELS = labels_by_metric()
+
+
+def chosen(label: str, variable: str | None = None) -> str:
+    """Match what a variable selects. Grafana does not escape quotes, so the pattern is a raw string."""
+    return f"{label}=~`${{{variable or label}:regex}}`"
+
+
+def series(metric: str, *matchers: str) -> str:
+    """A metric as each replica exports it."""
+    scope = [chosen("job"), chosen("tenant")] if "tenant" in _LABELS[PREFIX + metric] else [chosen("job")]
+    return f"{PREFIX}{metric}{{{', '.join([*scope, *matchers])}}}"
+
+
+STORE_UP = series("store_up")
+
+
+def _once(metric: str, values: str, store_up: str, pick: str = "max") -> str:
+    """Leave out replicas that are cut off from the store, whose view is old, and keep one series of the rest."""
+    return f"{pick} by ({', '.join(_LABELS[PREFIX + metric])}) ({values} and on ({TARGET}) {store_up} == 1)"
+
+
+def current(metric: str, *matchers: str) -> str:
+    """A metric, with each series once."""
+    return _once(metric, series(metric, *matchers), STORE_UP)
+
+
+def windowed(function: str, window: str, metric: str, *matchers: str, pick: str = "max") -> str:
+    """A function of a window, taken on each replica: a series stitched from several would seem to reset."""
+    return _once(metric, f"{function}({series(metric, *matchers)}{window})", f"max_over_time({STORE_UP}{window})", pick)
+
+
+def total(metric: str, *matchers: str, by: str = "") -> str:
+    """The sum of a gauge."""
+    return f"sum by ({by}) ({current(metric, *matchers)})"
+
+
+def increase(metric: str, *matchers: str, by: str = "") -> str:
+    """What a counter added over the dashboard's time range."""
+    return f"sum by ({by}) ({windowed('increase', f'[{RANGE}]', metric, *matchers)})"
+
+
+def rate(metric: str, *matchers: str, by: str = "") -> str:
+    """What a counter adds in a second."""
+    return f"sum by ({by}) ({windowed('rate', f'[{STEP}]', metric, *matchers)})"
+
+
+def leading(count: int, function: str, metric: str, *matchers: str, by: str) -> str:
+    """The highest few over the whole range. A plain topk chooses anew at each step, and so draws many more."""
+    return f"topk({count}, sum by ({by}) ({windowed(function, f'[{RANGE}] @ end()', metric, *matchers)}))"
+
+
+def or_zero(values: str) -> str:
+    """0 for no series, but only while a replica can vouch for it."""
+    return f"({values}) or 0 * max({STORE_UP} == 1)"
+
+
+def count(values: str) -> str:
+    """How many series there are."""
+    return or_zero(f"count({values})")
+
+
+def labelled(values: str, label: str, text: str, source: str = "") -> str:
+    """Add a label. In `text`, $1 stands for the value of the label `source`."""
+    return f'label_replace({values}, "{label}", "{text}", "{source}", "(.*)")'
+
+
+def named(values: str, label: str) -> str:
+    """Give a name to the series that lack a label, which would otherwise be a blank row."""
+    return f'label_replace({values}, "{label}", "(none)", "{label}", "")'
+
+
+def tasks(*matchers: str) -> str:
+    """Each worker's task, called by its id where it has no name."""
+    unnamed = labelled(current("worker_task_info", 'task_name=""', *matchers), "task_name", "$1", "task")
+    others = current("worker_task_info", 'task_name!=""', *matchers)
+    return f"({unnamed} or {others})"

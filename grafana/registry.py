@@ -1,0 +1,216 @@
+"""Registry: the monitor itself, replica by replica, and its bridges."""
+
+from dataclasses import replace
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.models import units
+
+from grafana.board import Line, board
+from grafana.looks import AMBER, BYTES, COUNT, GREEN, PER_SECOND, RATIO, RED, SECONDS, Look, any_is
+from grafana.panels import Panel, graph, number, timeline
+from grafana.parts import REGISTRY, registry_status
+from grafana.promql import RANGE, STEP, STORE_UP, TARGET, WORKER, chosen, count, current, increase, series, total
+from grafana.tables import TENANT, Figure, Lookup, Text, table
+
+_REPLICA = "{{instance}}"
+_SOURCE = Look(units.NoUnit, words={1: ("working", GREEN), 0: ("failing", RED)})
+# `up` exists for a target that has never answered, so a job is ours if any of its targets has.
+_UNREACHABLE = f"up{{{chosen('job')}}} == 0 and on (job) last_over_time({STORE_UP}[{RANGE}] @ end())"
+_STATUS = f"min by (instance) ({STORE_UP} or ({_UNREACHABLE}) - 1)"
+
+
+def _own(metric: str) -> str:
+    """A replica's own gauge. It is not gated on the store: a replica that is cut off is what this page is for."""
+    return f"max by (instance) ({series(metric)})"
+
+
+def _own_rate(metric: str, by: str = "") -> str:
+    return f"max by (instance{by and ', ' + by}) (rate({series(metric)}[{STEP}]))"
+
+
+def _ours(values: str) -> str:
+    """Of a metric that every Prometheus target has, the registry's."""
+    return f"max by (instance) ({values} and on ({TARGET}) {STORE_UP})"
+
+
+def _standard(metric: str) -> str:
+    return f"{metric}{{{chosen('job')}}}"
+
+
+_ACCEPTED = _own_rate("reports_accepted_total")
+_REFUSED = f"sum by (reason) ({_own_rate('requests_refused_total', 'reason')})"
+_MEMORY = _ours(_standard("process_resident_memory_bytes"))
+
+
+def dashboard() -> Dashboard:
+    """The dashboard."""
+    status = timeline(
+        "Replicas over time",
+        "When each replica was working, cut off from the store, or not answering.",
+        _REPLICA,
+        _STATUS,
+        REGISTRY,
+        "No data",
+    )
+    return board(
+        "registry",
+        "Registry",
+        "The monitor itself, replica by replica, and its bridges.",
+        [
+            Line(4, _numbers()),
+            Line(6, [_replicas(), status], [15, 9]),
+            "Bridges and pilot managers",
+            Line(7, _sources(), [15, 9]),
+            "Load",
+            Line(8, _intake()),
+            Line(8, _costs()),
+        ],
+    )
+
+
+def _numbers() -> list[Panel]:
+    scraped = f"count(group by ({WORKER}) ({current('worker_info')})) or vector(0)"
+    return [
+        registry_status(),
+        number(
+            "Replicas working",
+            "Replicas that answer and can reach the store.",
+            f"count({_STATUS} == 1) or vector(0)",
+            replace(COUNT, base=RED, steps={1: GREEN}),
+        ),
+        number(
+            "Reports stored",
+            "Reports, ClearML calls and observations a second, over all replicas.",
+            f"sum({_ACCEPTED})",
+            PER_SECOND,
+        ),
+        number(
+            "Refused",
+            "Requests and messages turned away a second, over all replicas.",
+            f"sum({_REFUSED})",
+            replace(PER_SECOND, steps={0.001: AMBER}),
+        ),
+        number(
+            "Sources failing",
+            "Bridges and pilot managers that report an error or have gone quiet.",
+            count(f"{current('source_up')} == 0"),
+            any_is(RED),
+        ),
+        number(
+            "Workers scraped",
+            "The share of the fleet whose own series Prometheus has. Well under 100%, a shard is missing or the scrape "
+            "asks for ?detail=fleet, and the tables of workers are incomplete.",
+            f"clamp_max(({scraped}) / ({total('workers')} > 0), 1)",
+            replace(RATIO, base=AMBER, steps={0.95: GREEN}),
+        ),
+    ]
+
+
+def _replicas() -> Panel:
+    synced = series("store_synced_timestamp_seconds")
+    return table(
+        "Replicas",
+        "Each scraped replica. One that is scraped only for a shard other than 0 gives its status and nothing else.",
+        _STATUS,
+        "instance",
+        [
+            Text("Replica", "instance"),
+            Figure("Status", REGISTRY),
+            Text("Version", "version", Lookup(series("build_info"))),
+            Figure("Partitions up", replace(COUNT, base=RED, steps={16: GREEN}), Lookup(_own("store_partitions_up"))),
+            Figure(
+                "View behind by",
+                replace(SECONDS, steps={10: AMBER}),
+                Lookup(f"clamp_min(timestamp({synced}) - {synced}, 0)"),
+            ),
+            Figure("Event streams", lookup=Lookup(_own("event_streams"))),
+            Figure("Running for", SECONDS, Lookup(f"time() - {_ours(_standard('process_start_time_seconds'))}")),
+        ],
+        sort="Replica",
+        empty="No replica is scraped",
+    )
+
+
+def _sources() -> list[Panel]:
+    key, up = "tenant, source", current("source_up")
+    last = Lookup(f"time() - {current('source_last_success_timestamp_seconds')}")
+    sources = table(
+        "Sources",
+        "While a source fails, the workers known only through it keep their state and lose their readings.",
+        up,
+        key,
+        [
+            Text("Source", "source"),
+            TENANT,
+            Text("Kind", "kind"),
+            Figure("Status", _SOURCE),
+            Figure("Since last success", SECONDS, last),
+            Figure("Failed cycles", lookup=Lookup(f"round({increase('source_errors_total', by=key)})")),
+        ],
+        sort="Since last success",
+        empty="No sources",
+    )
+    text = "When each source was working. A gap follows its goodbye."
+    return [sources, timeline("Sources over time", text, "{{source}} {{tenant}}", up, _SOURCE, "No sources")]
+
+
+def _intake() -> list[Panel]:
+    dropped = {
+        "unusable readings": "readings_dropped_total",
+        "samples not kept": "history_samples_dropped_total",
+        "counted under (other)": "accounting_overflows_total",
+        "writes made again": "store_conflicts_total",
+    }
+    return [
+        graph(
+            "Reports stored by replica",
+            "Uneven bands mean uneven load balancing.",
+            {_REPLICA: _ACCEPTED},
+            PER_SECOND,
+            stacked=True,
+        ),
+        graph(
+            "Refusals by reason",
+            "Why requests, or messages in arrays, were turned away.",
+            {"{{reason}}": _REFUSED},
+            PER_SECOND,
+        ),
+        graph(
+            "Dropped and repeated",
+            "Readings left out of accepted reports, samples that history did not keep, additions past the cap on "
+            "accounting label sets, and writes made again because another replica came first.",
+            {name: f"sum({_own_rate(metric)})" for name, metric in dropped.items()},
+            PER_SECOND,
+        ),
+        graph(
+            "Waiting to be stored",
+            "Past --max-waiting, reports are shed with 503.",
+            {_REPLICA: _own("reports_waiting")},
+        ),
+    ]
+
+
+def _costs() -> list[Panel]:
+    cpu = _ours(f"rate({_standard('process_cpu_seconds_total')}[{STEP}])")
+    scrape = _ours(_standard("scrape_duration_seconds"))
+    return [
+        graph(
+            "CPU",
+            "The share of one core. A replica cannot use much more; add another before then.",
+            {_REPLICA: cpu},
+            Look(units.PercentUnit),
+        ),
+        graph("Memory", "Each replica's resident memory.", {_REPLICA: _MEMORY}, BYTES),
+        graph(
+            "Scrape time",
+            "Of each replica's slowest shard. Shard the scrape before it nears the timeout.",
+            {_REPLICA: scrape},
+            SECONDS,
+        ),
+        graph(
+            "History size",
+            "Past --history-bytes, the oldest samples go.",
+            {"stored samples": f"max({series('history_bytes')})"},
+            BYTES,
+        ),
+    ]
