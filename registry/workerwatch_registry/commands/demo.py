@@ -52,7 +52,8 @@ def command(workers: int, speed: int, url: str | None, **given: Any) -> None:
     """
     source = click.get_current_context().get_parameter_source
     typed = [name for name in given if source(name) is ParameterSource.COMMANDLINE]
-    settings = Settings(**given | {name: None for name in ("redis", "data_dir") if name not in typed})
+    given |= {name: None for name in ("redis", "data_dir") if name not in typed}
+    settings = Settings(**given)
     if url is None:
         run_process(settings, _with_own_registry(settings, workers, speed))
     elif unused := [name for name in typed if name != "log_format"]:

@@ -14,7 +14,6 @@ from workerwatch_registry.demo.script import BEAT, HOUR, MINUTE, TAG, Actor, Mes
 # Turns a healthy report into what the faulty machine sends instead.
 Fault = Callable[[Report, Moment], Iterator[Report]]
 
-RACK = 6
 MISCONFIGURED = "demo-misconfigured"
 
 
@@ -24,17 +23,19 @@ def _card(position: int, report: Report, **changes: Any) -> Report:
     return replace(report, gpus=tuple(gpus))
 
 
-def _silent(report: Report, moment: Moment, *, period: int, away: int, timeout: float) -> Iterator[Report]:
-    """Say nothing for the first `away` seconds of each period."""
-    into = moment.t % period
-    if moment.t < 0 or into >= away:
+def _silent(report: Report, moment: Moment, *, start: int, away: int, period: int, timeout: float) -> Iterator[Report]:
+    """Say nothing for `away` seconds of each period, from `start` on."""
+    into = (moment.t - start) % period
+    if moment.t < start or into >= away:
         yield report
     elif into == 0:  # a short fuse, so that nobody waits minutes to see the state
         yield replace(report, interval=1 / moment.speed, timeout=timeout / moment.speed)
 
 
-_lost = partial(_silent, period=45 * MINUTE, away=40 * MINUTE, timeout=BEAT)
-_late = partial(_silent, period=10 * MINUTE, away=9 * MINUTE, timeout=24 * HOUR)
+_lost = partial(_silent, start=0, away=50 * MINUTE, period=HOUR, timeout=BEAT)
+_late = partial(_silent, start=0, away=9 * MINUTE, period=10 * MINUTE, timeout=24 * HOUR)
+# It does not last, because the alert on a mass loss silences those on single workers.
+_blackout = partial(_silent, start=20 * MINUTE, away=10 * MINUTE, period=HOUR, timeout=BEAT)
 
 
 def _stalled(report: Report, _: Moment) -> Iterator[Report]:
@@ -109,8 +110,13 @@ def _misconfigured(moment: Moment) -> Iterator[Message]:
         yield Report(MISCONFIGURED, tags=(TAG,), interval=-1)
 
 
+def with_blackouts(pool: list[Machine]) -> list[Actor]:
+    """The pool, of which two machines in three lose their network for ten minutes of each hour."""
+    return [_afflicted(machine, _blackout) if number % 3 else machine for number, machine in enumerate(pool)]
+
+
 def troubled() -> list[Actor]:
-    """One worker for each fault, named after it, and a rack that goes dark together."""
+    """One worker for each fault, named after it."""
     train, tune = (
         (H100, range(8), "demo-train", (script.LANGUAGE,)),
         (A100, range(4), "demo-finetune", (script.VISION,)),
@@ -130,6 +136,5 @@ def troubled() -> list[Actor]:
         (Machine("demo-gpu-hot", *tune), _overheating),
         (Machine("demo-gpu-unreadable", *tune), _unreadable),
     ]
-    cast += ((Machine(f"demo-rack-{n + 1}", L4, range(1), "demo-edge", (script.SPEECH,)), _lost) for n in range(RACK))
     idle = Machine("demo-gpu-idle", A100, range(4), "demo-interactive", (script.NOTEBOOKS,))
     return [*(_afflicted(machine, fault) for machine, fault in cast), idle, _nightly, _misconfigured]

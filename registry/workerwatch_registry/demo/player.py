@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from workerwatch import Client
 from workerwatch.errors import Refused, Unavailable
 from workerwatch.wire import DirectoryUpdate, Observation, QueueEntry, Receipt, Report, SourceReport
-from workerwatch_registry.demo.faults import MISCONFIGURED, troubled
+from workerwatch_registry.demo.faults import MISCONFIGURED, troubled, with_blackouts
 from workerwatch_registry.demo.machines import healthy
 from workerwatch_registry.demo.schedulers import scheduled
 from workerwatch_registry.demo.script import BEAT, HOUR, Actor, Message, Moment
@@ -34,7 +34,7 @@ class Player:
 
     def __init__(self, client: Client, workers: int, speed: float) -> None:
         self._client, self._speed = client, speed
-        self._machines: list[Actor] = [*healthy(workers), *troubled()]
+        self._machines: list[Actor] = [*with_blackouts(healthy(workers)), *troubled()]
         self._actors = self._machines + scheduled(workers / DEFAULT_WORKERS)
         self._began = time.time()
         self._workers: set[str] = set()
