@@ -2,7 +2,9 @@
 
 import base64
 import http.client
+import io
 import os
+import socket
 import ssl
 import time
 import urllib.error
@@ -10,10 +12,13 @@ import urllib.parse
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from workerwatch.errors import Refused, Unavailable, WorkerwatchError
+from workerwatch.files import read_text
 from workerwatch.wire import Problem
 
 DEFAULT_URL = "http://127.0.0.1:10480"
@@ -32,35 +37,42 @@ class Transport:
         self.timeout = timeout
         self._headers = {"Content-Type": "application/json", "User-Agent": "workerwatch"}
         if key := key or os.environ.get("WORKERWATCH_KEY"):
-            pair = f"{key}:{secret or os.environ.get('WORKERWATCH_SECRET', '')}"
+            pair = f"{key}:{secret or _secret()}"
             self._headers["Authorization"] = "Basic " + base64.b64encode(os.fsencode(pair)).decode()
         # Built by hand: the stock opener follows redirects, which would turn a report into a GET and carry
         # the credential elsewhere.
         self._opener = urllib.request.OpenerDirector()
         if self.url != DEFAULT_URL:
             self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(_Handler(_tls(ca_file) if self.url.startswith("https:") else None))
         self._opener.add_handler(urllib.request.UnknownHandler())
-        if self.url.startswith("https:"):
-            self._opener.add_handler(urllib.request.HTTPSHandler(context=_tls(ca_file)))
+
+    @property
+    def proxy(self) -> str | None:
+        """The host and port of the proxy that requests go through, without its credentials."""
+        parts = urllib.parse.urlsplit(self.url)
+        if self.url == DEFAULT_URL or urllib.request.proxy_bypass(parts.netloc):
+            return None
+        proxy = urllib.request.getproxies().get(parts.scheme)
+        return proxy and proxy.rpartition("@")[2].rpartition("://")[2].rstrip("/")
 
     def request(self, method: str, path: str, query: Query | None = None, body: bytes | None = None) -> bytes:
         """Return the body of a 2xx answer, or raise Refused or Unavailable."""
-        deadline = time.monotonic() + self.timeout
-        with self._open(method, path, query, body) as response:
-            return _read(response, deadline)
+        with self._open(method, path, query, body, time.monotonic() + self.timeout) as response:
+            return _read(response)
 
     def lines(self, path: str, query: Query) -> Iterator[bytes]:
         """Yield the whole lines of a streamed answer until the registry closes it."""
-        with self._open("GET", path, query, None) as response:
+        with self._open("GET", path, query, None, None) as response:
             while (line := response.readline(MAX_ANSWER_BYTES)).endswith(b"\n"):
                 yield line
 
     @contextmanager
     def _open(
-        self, method: str, path: str, query: Query | None, body: bytes | None
+        self, method: str, path: str, query: Query | None, body: bytes | None, deadline: float | None
     ) -> Iterator[http.client.HTTPResponse]:
-        request = urllib.request.Request(self.url + path + _encoded(query), body, self._headers, method=method)
+        request = _Request(self.url + path + _encoded(query), body, self._headers, method=method)
+        request.deadline = deadline
         try:
             with self._opener.open(request, timeout=self.timeout) as response:
                 if not 200 <= response.status < 300:
@@ -82,13 +94,75 @@ class Transport:
         return Refused(problem.error, response.status, problem.field)
 
 
-def _read(response: http.client.HTTPResponse, deadline: float) -> bytes:
+class _Request(urllib.request.Request):
+    deadline: float | None = None
+
+
+class _Handler(urllib.request.AbstractHTTPHandler):
+    """Holds a whole answer to the request's deadline. A socket's own timeout starts again with every byte."""
+
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__()
+        self._tls = tls
+
+    def http_open(self, request: _Request) -> http.client.HTTPResponse:
+        def respond(sock: socket.socket, *arguments: Any, **options: Any) -> http.client.HTTPResponse:
+            response = http.client.HTTPResponse(sock, *arguments, **options)
+            if request.deadline is not None:
+                response.fp = io.BufferedReader(_Hurried(response.fp, sock, request.deadline))
+            return response
+
+        def connect(host: str, **options: Any) -> http.client.HTTPConnection:
+            connection: Any
+            if request.type == "https":
+                connection = http.client.HTTPSConnection(host, context=self._tls, **options)
+            else:
+                connection = http.client.HTTPConnection(host, **options)
+            connection.response_class = respond
+            return connection  # type: ignore[no-any-return]  # Any, since response_class is typed as a class
+
+        return self.do_open(connect, request)  # type: ignore[arg-type]  # it is only ever given a timeout
+
+    https_open = http_open
+    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
+
+
+class _Hurried(io.RawIOBase):
+    def __init__(self, stream: io.BufferedReader, sock: socket.socket, deadline: float) -> None:
+        self._stream, self._socket, self._deadline = stream, sock, deadline
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        self._socket.settimeout(left)
+        return self._stream.raw.readinto(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+def _read(response: http.client.HTTPResponse) -> bytes:
     body = bytearray()
     while chunk := response.read1(2**16):
         body += chunk
-        if time.monotonic() > deadline or len(body) > MAX_ANSWER_BYTES:
+        if len(body) > MAX_ANSWER_BYTES:
             raise TimeoutError("the answer does not end")
     return bytes(body)
+
+
+def _secret() -> str:
+    if not (path := os.environ.get("WORKERWATCH_SECRET_FILE")):
+        return os.environ.get("WORKERWATCH_SECRET", "")
+    secret = read_text(Path(path)).strip()
+    if not secret or "\n" in secret:
+        raise WorkerwatchError(
+            f"{path} must hold the secret and nothing else, but {'has several lines' if secret else 'is empty'}"
+        )
+    return secret
 
 
 def _encoded(query: Query | None) -> str:

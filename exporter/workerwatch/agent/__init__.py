@@ -1,0 +1,1 @@
+"""Reporting for a machine, a wrapped job or a Python program."""

@@ -1,0 +1,120 @@
+"""The reports of one session: what is in them, when they go, and what follows a failure."""
+
+import logging
+import random
+import secrets
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from workerwatch.agent.identity import fit
+from workerwatch.agent.sampler import Sampler
+from workerwatch.client import Client
+from workerwatch.errors import Refused, Unavailable
+from workerwatch.probes import Subject, discover
+from workerwatch.wire import DEFAULT_INTERVAL, Ended, ProbeError, Receipt, Report, Task
+
+Send = Callable[[Report], Receipt]
+
+log = logging.getLogger("workerwatch")
+
+LONGEST_SAMPLING = 3.0
+GOODBYE_SAMPLING = 0.4
+
+
+def sender(url: str | None, interval: float) -> Send:
+    """Sends to a registry, giving each request a deadline that suits the interval."""
+    return Client(url, timeout=min(5.0, max(2.0, interval))).report
+
+
+def pause(report: Report, *, first: bool = False, failures: int = 0, retry_after: float = 0.0) -> float:
+    """Seconds from one report to the next."""
+    if failures:
+        # A registry that comes back allows three intervals and one timeout, so stay well inside both.
+        longest = min(2 * report.interval, report.timeout / 2)
+        wanted = min(report.interval, DEFAULT_INTERVAL) * 2.0 ** min(failures - 1, 30)
+        return min(longest, max(retry_after, min(longest, wanted) * random.uniform(0.5, 1)))
+    # Agents that start together take a random phase, and jitter keeps them from falling into step again.
+    jittered = report.interval * (random.uniform(0.1, 1.1) if first else random.uniform(0.9, 1.1))
+    return min(jittered, 0.9 * report.timeout)
+
+
+class Heartbeat:
+    """Never raises for the registry's sake, and keeps no backlog: each report has fresh readings."""
+
+    def __init__(self, identity: Report, subject: Subject, send: Send) -> None:
+        self._identity = replace(identity, session=secrets.token_hex(8))
+        self._sampler = Sampler(discover(subject))
+        self._send = send
+        self._sequence = self._failures = 0
+        self._retry_after = 0.0
+        self._trouble = ""
+        self._due = 0.0
+
+    @property
+    def wait(self) -> float:
+        """Seconds until the next report is due."""
+        return max(0.0, self._due - time.monotonic())
+
+    @property
+    def failing(self) -> bool:
+        """Whether the last report did not get through."""
+        return self._failures > 0
+
+    def beat(self, task: Task | None = None) -> Receipt | None:
+        """Sample and report now."""
+        began = time.monotonic()
+        receipt = self.deliver(self.compose(task))
+        first = self._sequence == 1
+        self._due = began + pause(self._identity, first=first, failures=self._failures, retry_after=self._retry_after)
+        return receipt
+
+    def compose(self, task: Task | None, ended: Ended | None = None) -> Report:
+        """The session's next report."""
+        patience = GOODBYE_SAMPLING if ended else min(LONGEST_SAMPLING, self._identity.interval)
+        readings = self._sampler.sample(patience)
+        readings["probe_errors"] = tuple(ProbeError(e.probe, fit(e.message)) for e in readings.get("probe_errors", ()))
+        readings["disks"] = tuple(replace(d, mount=fit(d.mount), share=fit(d.share)) for d in readings["disks"])
+        self._sequence += 1
+        now = round(time.time(), 3)
+        return replace(self._identity, sequence=self._sequence, timestamp=now, task=task, ended=ended, **readings)
+
+    def deliver(self, report: Report) -> Receipt | None:
+        """Send, and once more on a new connection if that fails. The registry ignores a repeat."""
+        for again in (False, True):
+            try:
+                receipt = self._send(report)
+            except Exception as error:
+                if again or not isinstance(error, Unavailable) or error.retry_after is not None:
+                    self._note_failure(error)
+                    break
+            else:
+                self._failures = 0
+                dropped = "; ".join(problem.error for problem in receipt.dropped)
+                if dropped:
+                    self._note(f"the registry dropped readings: {dropped}", logging.WARNING)
+                elif self._trouble:
+                    self._trouble = ""
+                    log.info("reports get through again")
+                return receipt
+        return None
+
+    def _note_failure(self, error: Exception) -> None:
+        self._failures += 1
+        self._retry_after = getattr(error, "retry_after", None) or 0.0
+        # Only a person can mend these two. Anything else may pass.
+        denied = isinstance(error, Refused) and error.status in (401, 403)
+        self._note(
+            f"cannot report, and will keep trying: {str(error) or repr(error)}",
+            logging.ERROR if denied else logging.WARNING,
+        )
+
+    def _note(self, trouble: str, level: int) -> None:
+        if trouble != self._trouble:
+            self._trouble = trouble
+            log.log(level, "%s", trouble)
+
+    def close(self) -> None:
+        """Release the probes."""
+        self._sampler.close()

@@ -1,0 +1,199 @@
+"""Reporting from inside a Python program."""
+
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self, SupportsFloat
+
+import msgspec
+
+from workerwatch.agent import identity
+from workerwatch.agent.board import Board
+from workerwatch.agent.ending import ending
+from workerwatch.agent.link import Brief, Link
+from workerwatch.wire import Ended, Task
+
+log = logging.getLogger("workerwatch")
+
+_running: set["Reporter"] = set()
+
+
+class Reporter:
+    """Reports this process and its children as a worker, for the length of a `with`.
+
+    Heartbeats come from a process of their own, so holding the GIL does not stop them. No method raises: trouble
+    goes to the `workerwatch` logger. In a forked child every method does nothing. Under `workerwatch run`, a
+    Reporter with no `id` adds its task and progress to that worker instead of starting another.
+
+    Arguments left out come from the `WORKERWATCH_*` variables. Durations are seconds, or text such as "15m".
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        id: str | None = None,  # noqa: A002 - the name of the option
+        interval: float | str | None = None,
+        timeout: float | str | None = None,
+        *,
+        expect_every: float | str | None = None,
+        tags: Sequence[str] = (),
+    ) -> None:
+        self._url, self._id, self._tags = url, id, tags
+        self._durations = interval, timeout, expect_every
+        self._board: Board | None = None
+        self._link: Link | None = None
+        self._script = identity.script_name(sys.orig_argv or sys.argv)
+        self._task = b""
+        # The last exception to leave a task, by its id, with that task and its progress.
+        self._interrupted: tuple[int, bytes, float | None] | None = None
+
+    def start(self) -> Self:
+        """Begin reporting, as entering the `with` does. Without `close`, the goodbye is said at exit."""
+        if self._board is not None:
+            return self
+        try:
+            self._board = None if self._id else Board.inherited()
+            if self._board is None:
+                self._board = Board.create(named=False)
+                self._link = Link(self._brief(), self._board, detach=True)
+            if self._task:
+                self._post(self._task, None)
+            _running.add(self)
+        except Exception as error:
+            log.warning("workerwatch is not reporting: %s", error)
+            self._let_go()
+        return self
+
+    def _brief(self) -> Brief:
+        interval, timeout, expect_every = self._durations
+        worker = identity.describe(
+            "job",
+            identity.job_id(self._script),
+            worker=self._id,
+            interval=interval,
+            timeout=timeout,
+            expect_every=expect_every,
+            tags=[self._tags] if isinstance(self._tags, str) else self._tags,
+        )
+        worker.deadline = identity.job_deadline()
+        task = identity.job_task(self._script, Task())
+        worker.task = task if task.id else None  # a scheduler's job holds its GPUs from the start
+        return Brief(worker, task, self._url and str(self._url), os.getpid(), os.getpid())
+
+    def task(
+        self,
+        id: object = "",  # noqa: A002 - the name of the field
+        *,
+        name: str = "",
+        project: str = "",
+        owner: str = "",
+        queue: str = "",
+    ) -> contextlib.AbstractContextManager[None]:
+        """Be busy with this task from now on. Used in a `with`, go back to the one before, or to idle, after it."""
+        scope = _TaskScope(self, self._task, self._progress())
+        with contextlib.suppress(Exception):
+            given = Task(*("" if text is None else identity.fit(text) for text in (id, name, project, owner, queue)))
+            self._post(msgspec.json.encode(given), None)
+        return scope
+
+    def progress(self, step: SupportsFloat) -> None:
+        """Say how far the task has come: any number from 0 up that moves while the work does."""
+        try:
+            if self._board is not None and 0 <= (value := float(step)) <= 1e18:
+                self._board.post_progress(value)
+        except Exception:  # not a number, or closed by another thread
+            pass
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Say goodbye, as leaving the `with` does: failed if there is an `error`. Takes under 2 s."""
+        since = time.monotonic()
+        try:
+            if self._link is not None:
+                if self._interrupted and self._interrupted[0] == id(error):
+                    self._post(*self._interrupted[1:])
+                self._link.goodbye(_ended(error), since)
+        except Exception as trouble:
+            log.warning("workerwatch could not say goodbye: %s", trouble)
+        finally:
+            self._let_go()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close(error)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        """A copy, such as a spawned data loader gets, does nothing."""
+        return type(self), ()
+
+    def _post(self, task: bytes, progress: float | None) -> None:
+        self._task = task
+        with contextlib.suppress(ValueError):  # closed by another thread
+            if (board := self._board) is not None:
+                board.post_progress(None)  # or one task's progress might be read with the other
+                board.post_task(task)
+                board.post_progress(progress)
+
+    def _progress(self) -> float | None:
+        with contextlib.suppress(ValueError):
+            return board.progress() if (board := self._board) else None
+        return None
+
+    def _let_go(self) -> None:
+        board, link, self._board, self._link = self._board, self._link, None, None
+        self._task, self._interrupted = b"", None
+        _running.discard(self)
+        for held in (board, link and link.socket):
+            with contextlib.suppress(OSError, BufferError):
+                if held is not None:
+                    held.close()
+
+
+class _TaskScope(contextlib.AbstractContextManager[None]):
+    def __init__(self, reporter: Reporter, task: bytes, progress: float | None) -> None:
+        self._reporter, self._before = reporter, (task, progress)
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        reporter = self._reporter
+        if error is not None and (reporter._interrupted or (None,))[0] != id(error):
+            reporter._interrupted = id(error), reporter._task, reporter._progress()
+        reporter._post(*self._before)
+
+
+def _ended(error: BaseException | None) -> Ended:
+    if error is None:
+        return Ended()
+    if isinstance(error, SystemExit):
+        return ending((error.code or 0) & 0xFF if isinstance(error.code, int | None) else 1)
+    if isinstance(error, KeyboardInterrupt):
+        return Ended("canceled", signal=signal.SIGINT.name)
+    message = type(error).__name__
+    with contextlib.suppress(Exception):
+        message = f"{message}: {error}".removesuffix(": ")
+    return Ended("failed", message=identity.fit(message))
+
+
+@atexit.register
+def _close_all() -> None:
+    # An interactive session remembers errors that ended nothing.
+    interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
+    for reporter in list(_running):
+        reporter.close(None if interactive else getattr(sys, "last_value", None))
+
+
+def _forget_all() -> None:
+    for reporter in list(_running):
+        reporter._let_go()
+
+
+os.register_at_fork(after_in_child=_forget_all)

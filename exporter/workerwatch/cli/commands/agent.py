@@ -1,0 +1,75 @@
+"""`workerwatch agent`."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from workerwatch.cli.options import option
+from workerwatch.cli.worker_options import task_fields, timing, worker_options
+from workerwatch.errors import WorkerwatchError
+
+# All that a stop waits for a registry that does not answer.
+GOODBYE_WAIT = 4.0
+
+
+@click.command()
+@worker_options
+@option("--pid", type=click.IntRange(1, 2**31 - 1), help="Watch this process and its children, and end with it.")
+def command(pid: int | None, **given: Any) -> None:
+    """Report this machine, or one process tree, until stopped."""
+    from workerwatch.agent import identity
+    from workerwatch.agent.heartbeat import sender
+    from workerwatch.agent.machine import watch_machine
+    from workerwatch.agent.process import watch_process
+    from workerwatch.agent.watched import Watched
+    from workerwatch.wire import Task
+
+    if given["secret_file"]:
+        os.environ["WORKERWATCH_SECRET_FILE"] = str(given["secret_file"])
+    task = Task(**task_fields(given))
+    watch: Callable[..., None]
+    if pid is None:
+        worker = identity.describe("machine", identity.host(), queues=[task.queue] * bool(task.queue), **timing(given))
+        worker.task = identity.job_task("", task) if task.id or task.name else None
+        watch = watch_machine
+    else:
+        if not (process := Watched(pid)).alive():
+            raise WorkerwatchError(f"no process {pid} is running")
+        script = identity.script_name(process.command())
+        worker = identity.describe("job", f"{identity.host()}:{script}:{pid}", **timing(given))
+        worker.task, worker.deadline = identity.job_task(script, task), identity.job_deadline()
+        watch = partial(watch_process, process=process)
+    send = sender(given["url"], worker.interval)
+    logging.basicConfig(format="workerwatch: %(message)s", level=logging.INFO)
+    logging.getLogger("workerwatch").info("reporting as %r every %g s", worker.worker, worker.interval)
+    _until_signalled(lambda stop: watch(send, stop, worker))
+
+
+def _until_signalled(watch: Callable[[threading.Event], None]) -> None:
+    """Run `watch` in a thread, so that a stop is prompt even while a report is stuck."""
+    stop = threading.Event()
+    errors: list[Exception] = []
+    numbers = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+    numbers = {number for number in numbers if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN}
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+
+    def work() -> None:
+        try:
+            watch(stop)
+        except Exception as error:
+            errors.append(error)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    thread = threading.Thread(target=work, name="heartbeat", daemon=True)
+    thread.start()
+    signal.sigwait(numbers)
+    stop.set()
+    thread.join(GOODBYE_WAIT)
+    if errors:
+        raise errors[0]

@@ -1,0 +1,19 @@
+"""`workerwatch progress`."""
+
+import click
+
+from workerwatch.agent.board import Board
+
+
+@click.command()
+@click.argument("step", type=float)
+def command(step: float) -> None:
+    """Say how far a job under `workerwatch run` has come.
+
+    STEP is any number from 0 up that moves while the work does. Outside `run` this does nothing, so a script
+    works either way.
+    """
+    if not 0 <= step <= 1e18:
+        raise click.BadParameter(f"{step} is not between 0 and 1e18", param_hint="STEP")
+    if board := Board.inherited():
+        board.post_progress(step)

@@ -1,0 +1,51 @@
+"""The options that `agent` and `run` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from workerwatch.cli.options import Duration, F, option, url_option
+
+
+def secret_file_option(command: F) -> F:
+    """Adds --secret-file."""
+    text = "A file that holds the secret of WORKERWATCH_KEY."
+    return option("--secret-file", type=click.Path(path_type=Path, readable=False), help=text)(command)
+
+
+_OPTIONS: tuple[Callable[[Any], Any], ...] = (
+    url_option,
+    secret_file_option,
+    option("--id", "worker", metavar="ID", help="The worker's id."),
+    option("--interval", type=Duration(), help="Time between reports (default 15s)."),
+    option("--timeout", type=Duration(), help="Silence after which the worker is lost (default 120s)."),
+    option("--expect-every", type=Duration(), help="Keep the worker listed, and overdue after this much silence."),
+    option("--tag", "tags", multiple=True, help="Repeat for several."),
+    option("--queue", metavar="NAME", help="The queue that the worker serves, or that its task came from."),
+    option("--task", metavar="ID", help="The id of the task."),
+    option("--task-name", metavar="NAME", help="The name of the task."),
+    option("--project", metavar="NAME", help="The project that the task's use is billed to."),
+    option("--owner", metavar="NAME", help="Whose task it is (default: your login name)."),
+)
+
+
+def worker_options(command: F) -> F:
+    """Adds the options that say where to report, and as whom."""
+    for add in reversed(_OPTIONS):
+        command = add(command)
+    return command
+
+
+def timing(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for `identity.describe`."""
+    if given["interval"] and given["timeout"] and given["timeout"] <= given["interval"]:
+        raise click.UsageError("--timeout must be longer than --interval, or the worker is lost between its reports")
+    return {name: given[name] for name in ("worker", "interval", "timeout", "expect_every", "tags")}
+
+
+def task_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for a Task."""
+    names = {"id": "task", "name": "task_name", "project": "project", "owner": "owner", "queue": "queue"}
+    return {field: given[name] or "" for field, name in names.items()}

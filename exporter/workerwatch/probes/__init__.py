@@ -1,0 +1,57 @@
+"""What can be read about a machine or a job, one subject to a module.
+
+A module here that defines `probes(subject)` is found by that alone, so a new GPU vendor is one new file.
+"""
+
+import os
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+# Fields of a Report. The tuples of several probes are joined, and their structs fill in each other's gaps.
+Readings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is watched: the process tree under `pid`, or with no pid the machine. /proc and /sys are under `root`."""
+
+    pid: int | None = None
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    root: Path = Path("/")
+
+
+class Absent(Exception):  # noqa: N818 - it is not an error
+    """There is nothing of this kind here, which is normal."""
+
+
+class Probe:
+    """Runs in a thread of its own, so it may block. Whatever it raises, other than Absent, shows it as failing."""
+
+    name: str
+    glance_every: float | None = None
+
+    def read(self) -> Readings:
+        """The readings since the last call."""
+        raise NotImplementedError
+
+    def glance(self) -> None:
+        """Collect between reads, every `glance_every` seconds, what would be gone by the next one."""
+
+    def unread(self) -> Readings:
+        """What still holds when `read` fails or hangs. Called from another thread, and must not block."""
+        return {}
+
+
+def discover(subject: Subject) -> list[Probe]:
+    """Every probe, in the order of the modules' names."""
+    modules = [import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    return [probe for module in modules if hasattr(module, "probes") for probe in module.probes(subject)]
+
+
+def ratio(part: float, whole: float = 1.0) -> float:
+    """A share, short enough to send and free of the rounding noise that would take it past 0 or 1."""
+    return round(min(1.0, max(0.0, part / whole)), 4)

@@ -1,0 +1,118 @@
+"""NVIDIA GPUs, through NVML."""
+
+import contextlib
+
+import pynvml
+
+from workerwatch.errors import WorkerwatchError
+from workerwatch.probes import Absent, Probe, Readings, Subject
+from workerwatch.probes.nvidia.calls import ask, explain
+from workerwatch.probes.nvidia.inventory import Inventory
+from workerwatch.probes.nvidia.meter import Meter
+from workerwatch.probes.nvidia.visibility import Device, select
+from workerwatch.probes.nvidia.xids import XidLog
+from workerwatch.wire import Gpu, ProbeError
+
+MOST_SKIPPED_READS = 4
+
+
+class NvidiaProbe(Probe):
+    """After a failure it starts NVML again, less and less often, and never gives up."""
+
+    name = "nvidia"
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._inventory = Inventory()
+        self._xids = XidLog()
+        self._meters: dict[str, Meter] = {}
+        self._devices: list[Device] = []
+        self._started = False
+        self._failures = self._skips = 0
+        self._failure: tuple[type[Exception], str] = (Absent, "")
+
+    def read(self) -> Readings:
+        if self._skips:
+            self._skips -= 1
+        else:
+            try:
+                return self._read()
+            except Exception as error:
+                self._failure = (Absent if self._is_normal(error) else WorkerwatchError), explain(error)
+                self._restart()
+                self._skips = min(self._failures, MOST_SKIPPED_READS)
+                self._failures += 1
+        raise self._failure[0](self._failure[1])
+
+    def _read(self) -> Readings:
+        if not self._started:
+            pynvml.nvmlInit()
+            self._started = True
+        cards = self._inventory.refresh()
+        chosen, problem = select(cards, self._subject.environment)
+        self._devices = [device for card in chosen for device in _readable_parts(card)]
+        self._xids.collect(self._devices)
+        for uuid in self._meters.keys() - {device.uuid for device in self._devices if not device.error}:
+            self._meters.pop(uuid).close()
+        driver = ask("nvmlSystemGetDriverVersion") or ""
+        gpus = tuple(self._measure(device, driver) for device in self._devices)
+        self._failures = 0
+        # The driver's buffer holds some 15 s. Without one, each glance sees a second at most.
+        self.glance_every = (5.0 if all(meter.buffered for meter in self._meters.values()) else 1.0) if gpus else None
+        if gpus and all(gpu.error for gpu in gpus):  # stale handles look the same, and a fresh start mends those
+            problem = problem or gpus[0].error
+            self._restart()
+        return {"gpus": gpus, "probe_errors": (ProbeError(self.name, problem),) if problem else ()}
+
+    def _measure(self, device: Device, driver: str) -> Gpu:
+        gpu = Gpu(device.uuid, device.index, device.model or "unknown", driver, device.error)
+        gpu.xids = self._xids.of(device)
+        if not device.error:
+            if device.uuid not in self._meters:
+                self._meters[device.uuid] = Meter(device)
+            self._meters[device.uuid].fill(gpu, device)
+        return gpu
+
+    def glance(self) -> None:
+        self._xids.collect(self._devices)
+        for device in self._devices:
+            if meter := self._meters.get(device.uuid):
+                meter.glance(device)
+
+    def unread(self) -> Readings:
+        """The job still holds its cards, so their time is counted as unmeasured."""
+        return {"gpus": tuple(Gpu(device.uuid, device.index, device.model or "unknown") for device in self._devices)}
+
+    def _restart(self) -> None:
+        self.glance_every = None
+        while self._meters:
+            self._meters.popitem()[1].close()
+        self._xids.close()
+        if self._started:
+            ask("nvmlShutdown")
+        self._started = False
+
+    def _is_normal(self, error: Exception) -> bool:
+        if self._devices:
+            return False
+        if isinstance(error, pynvml.NVMLError_DriverNotLoaded):  # images carry the library to machines with no card
+            return not self._card_on_the_bus()
+        return isinstance(error, pynvml.NVMLError_LibraryNotFound)
+
+    def _card_on_the_bus(self) -> bool:
+        for device in self._subject.root.glob("sys/bus/pci/devices/*"):
+            with contextlib.suppress(OSError):
+                if (device / "vendor").read_text().strip() == "0x10de" and (device / "class").read_text()[:4] == "0x03":
+                    return True
+        return False
+
+
+def _readable_parts(device: Device) -> list[Device]:
+    """A container that holds only slices may not read their card."""
+    if device.slices and not device.error and ask("nvmlDeviceGetMemoryInfo", device.handle) is None:
+        return device.slices
+    return [device]
+
+
+def probes(subject: Subject) -> list[Probe]:
+    return [NvidiaProbe(subject)]

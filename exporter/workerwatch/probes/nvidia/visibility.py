@@ -1,0 +1,96 @@
+"""Which of the cards that NVML sees were given to the job."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(eq=False)
+class Device:
+    """A card or a MIG slice. A card that could never be read has no UUID."""
+
+    uuid: str
+    index: int | None
+    handle: Any = None
+    model: str = ""
+    bus: str = ""
+    error: str = ""
+    slices: list["Device"] = field(default_factory=list)
+    parent: "Device | None" = None
+    # A slice's GPU instance and compute instance.
+    instance: tuple[int | None, int | None] = (None, None)
+
+
+def select(cards: Sequence[Device], environment: Mapping[str, str]) -> tuple[list[Device], str]:
+    """The job's devices, and what could not be worked out. CUDA's variable decides where it is set."""
+    if (cuda := environment.get("CUDA_VISIBLE_DEVICES")) is not None:
+        chosen, problem = _by_cuda(cards, _entries(cuda), environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID")
+        return chosen, problem and f"CUDA_VISIBLE_DEVICES={cuda}: {problem}"
+    granted = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+    if "SLURM_JOB_ID" in environment and not any(name in environment for name in granted):
+        return [], ""
+    runtime = environment.get("NVIDIA_VISIBLE_DEVICES", "")
+    chosen, problem = _by_runtime(cards, [entry.rpartition("=")[2] for entry in _entries(runtime)])
+    return chosen, problem and f"NVIDIA_VISIBLE_DEVICES={runtime}: {problem}"
+
+
+def _entries(value: str) -> list[str]:
+    return [clean for entry in value.split(",") if (clean := entry.strip(" \t\r\n\"'").lower())]
+
+
+def _by_cuda(cards: Sequence[Device], entries: list[str], by_bus: bool) -> tuple[list[Device], str]:
+    if entries == ["all"]:
+        return list(cards), ""
+    # CUDA stops at the first entry that is no device, and these are the usual ways to write one.
+    end = next((at for at, entry in enumerate(entries) if re.fullmatch(r"-\d+|none|void|nodevfiles", entry)), None)
+    entries = list(dict.fromkeys(entries[:end]))
+    numbers = [int(entry) for entry in entries if entry.isdecimal()]
+    if len(numbers) == len(entries) == len(cards) and numbers and max(numbers) >= len(cards):
+        return list(cards), f"ambiguous, since the visible cards are numbered from 0; reporting all {len(cards)}"
+    if numbers and not by_bus and len(numbers) < len(cards) and len({card.model for card in cards if card.model}) > 1:
+        return [], "ambiguous, since CUDA puts the fastest card first; set CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs"
+    # Equal cards are in the order of the bus. Device minors, which Slurm goes by, say nothing about it.
+    ordered = sorted(cards, key=lambda card: card.bus) if all(card.bus for card in cards) else cards
+    chosen, problem = _resolve(ordered, entries)
+    # Given a partitioned card, CUDA takes its first slice.
+    return [device.slices[0] if device.slices else device for device in chosen], problem
+
+
+def _by_runtime(cards: Sequence[Device], entries: list[str]) -> tuple[list[Device], str]:
+    if entries == ["none"]:
+        return [], ""
+    # `void` and a path mean that the devices were put there by other means.
+    if not entries or entries[0] in ("all", "void") or entries[0].startswith("/"):
+        return list(cards), ""
+    # The numbers are the host's. Once the runtime has applied them, the cards left are numbered from 0.
+    if all(entry.isdecimal() for entry in entries) and len(set(entries)) == len(cards):
+        return list(cards), ""
+    slices = [piece for card in cards for piece in card.slices]
+    if all(re.fullmatch(r"\d+:\d+", entry) for entry in entries) and len(set(entries)) == len(slices):
+        return slices, ""
+    return _resolve(cards, entries)
+
+
+def _resolve(cards: Sequence[Device], entries: list[str]) -> tuple[list[Device], str]:
+    chosen: list[Device] = []
+    for entry in entries:
+        matches = _matches(cards, entry)
+        if len(matches) != 1:
+            return chosen, f"{entry} matches {'several devices' if matches else 'no device'}"
+        if matches[0] not in chosen:
+            chosen += matches
+    return chosen, ""
+
+
+def _matches(cards: Sequence[Device], entry: str) -> Sequence[Device]:
+    if numbered := re.fullmatch(r"(\d+)(?::(\d+))?", entry):
+        found = cards[int(numbered[1]) :][:1]
+        return found[0].slices[int(numbered[2]) :][:1] if found and numbered[2] else found
+    if old := re.fullmatch(r"mig-(gpu-[^/]+)/(\d+)/(\d+)", entry):  # how drivers before 470 name a slice
+        instance = int(old[2]), int(old[3])
+        return [piece for card in _matches(cards, old[1]) for piece in card.slices if piece.instance == instance]
+    devices = [device for card in cards for device in (card, *card.slices)]
+    return [
+        device for device in devices if entry.startswith(("gpu-", "mig-")) and device.uuid.lower().startswith(entry)
+    ]
