@@ -1,0 +1,798 @@
+# Made by `make generate`, from registry/workerwatch_registry/provisioning/.
+# Alert rules for workerwatch. Each is explained in its docs/alerts.md.
+# They are one group because each evaluation must see the recorded series of the same moment.
+groups:
+  - name: workerwatch
+    interval: 30s
+    rules:
+      # Present while the fleet, or one shard of it, has no replica that can be believed.
+      - record: workerwatch:blind
+        expr: |-
+          max(absent(workerwatch_store_up == 1) or group((up and on (job) workerwatch_store_up) unless on (shard) workerwatch_store_up == 1))
+
+      # The alerts that stay as they are because what they rest on cannot be seen; otherwise they would resolve,
+      # and notify again afterwards. The value is -1, so that any real one wins over it.
+      - record: workerwatch:held
+        expr: |-
+          -max without (alertstate, severity, audience) (
+            ALERTS{alertstate="firing", alertname=~"Workerwatch.+"} and on () workerwatch:blind
+            or ALERTS{alertstate="pending", alertname=~"Workerwatch(StoreUnsteady|ReportsRefused|ScrapeSlow|QueueStarved|QueueOffline|GpuIdle|HostMemoryLow|DiskFilling|SharedDiskFilling|ClockSkew|ProbeFailing)"}
+              and on () workerwatch:blind unless on () workerwatch:blind offset 2m
+            or ALERTS{alertstate="firing", alertname=~"Workerwatch(GpuIdle|NoProgress|MemoryNearLimit|HostMemoryLow|DiskFilling|ClockSkew|ProbeFailing|GpuMissing|GpuXid|GpuXidContained|GpuEccErrors|GpuRemapFailed|GpuRemapPending|GpuSlowdown)"}
+              and on (tenant, user, worker) (
+              workerwatch_worker_stale == 1
+              and on (job, instance, shard) workerwatch_store_up == 1
+            )
+            or ALERTS{alertstate="firing", alertname=~"Workerwatch(QueueStarved|QueueWaitTooLong|QueueOffline)"}
+              and on (tenant) workerwatch_source_up == 0
+              unless on (tenant, queue) (workerwatch_queue_waiting_tasks or workerwatch_queue_online)
+          )
+
+      # A tenant's lost workers, while they are many.
+      - record: workerwatch:many_lost
+        expr: |-
+          max by (tenant) (
+            (workerwatch_workers{state="lost"} >= 5)
+              >= ignoring (state) 0.3 * sum without (state) (workerwatch_workers{state=~"alive|late|lost"})
+            and on (job, instance, shard) workerwatch_store_up == 1
+          )
+
+      # The same for each pool: the workers that serve the same queues.
+      - record: workerwatch:many_lost_in_pool
+        expr: |-
+          count by (tenant, queues) (max by (tenant, user, worker, queues) (
+            workerwatch_worker_info{queues!=""}
+            and on (job, instance, shard, tenant, user, worker) workerwatch_worker_up == 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+          )) >= 5
+          >= 0.3 * count by (tenant, queues) (max by (tenant, user, worker, queues) (
+            workerwatch_worker_info{queues!=""}
+            and on (job, instance, shard, tenant, user, worker) workerwatch_worker_up
+            and on (job, instance, shard) workerwatch_store_up == 1
+          ))
+
+      # The registry's --idle-below. Only shard 0 tells it, so a server that scrapes another uses the number here.
+      - record: workerwatch:gpu_idle_threshold_ratio
+        expr: |-
+          max(workerwatch_gpu_idle_threshold_ratio) or vector(0.05)
+
+      - alert: WorkerwatchRegistryAbsent
+        expr: |-
+          max by () (
+            absent(workerwatch_store_up)
+          )
+        for: 2m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            Prometheus cannot scrape any replica of the registry
+          description: |-
+            No worker is being watched. Prometheus's Targets page has the error.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchregistryabsent
+
+      - alert: WorkerwatchStoreDown
+        expr: |-
+          max by () (
+            max(workerwatch_store_up) == 0
+          )
+        for: 1m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            The registry's store takes no writes
+          description: |-
+            No worker is being watched. Check Redis, or the disk under SQLite; the registry's log has the error.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchstoredown
+
+      - alert: WorkerwatchStoreUnsteady
+        expr: |-
+          max by () (
+            workerwatch_store_synced_timestamp_seconds - workerwatch_store_resumed_timestamp_seconds < 120
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchStoreUnsteady"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            The registry keeps being interrupted, so no worker can be declared lost
+          description: |-
+            Each interruption restarts everyone's timeout. Look for restarts, overload or a stalling store.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchstoreunsteady
+
+      - alert: WorkerwatchReplicaDown
+        expr: |-
+          max by (instance) (
+            ((up and on (job) workerwatch_store_up) unless on (job, instance, shard) workerwatch_store_up == 1)
+            and on (shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchReplicaDown"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Replica {{ $labels.instance }} is down or cut off from the store
+          description: |-
+            Another replica still serves. Restart this one, or take it out of the scrape config.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchreplicadown
+
+      - alert: WorkerwatchShardAbsent
+        expr: |-
+          max by (shard) (
+            (up and on (job) workerwatch_store_up) unless on (shard) workerwatch_store_up
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            Prometheus cannot scrape shard {{ $labels.shard }} from any replica
+          description: |-
+            Its workers are not being watched. Prometheus's Targets page has the error.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchshardabsent
+
+      - alert: WorkerwatchReportsRefused
+        expr: |-
+          max by (reason) (
+            rate(workerwatch_requests_refused_total{reason!="store_down"}[5m]) * 60 > 0
+            and on () workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchReportsRefused"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The registry keeps refusing requests: {{ $labels.reason }}
+          description: |-
+            {{ if ge $value 0.0 }}Each minute, a replica refuses up to {{ $value | humanize }}. {{ end }}A worker whose reports are refused is not watched. Each sender is told why, and logs it.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchreportsrefused
+
+      - alert: WorkerwatchScrapeSlow
+        expr: |-
+          max by () (
+            scrape_duration_seconds > 7
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchScrapeSlow"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Scrapes of the registry are close to their timeout
+          description: |-
+            {{ if ge $value 0.0 }}One takes {{ $value | humanizeDuration }}. {{ end }}Split the scrape with `workerwatch provision --shards`.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchscrapeslow
+
+      - alert: WorkerwatchAccountingCapped
+        expr: |-
+          max by () (
+            increase(workerwatch_accounting_overflows_total[1h]) > 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchAccountingCapped"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: info, audience: operator}
+        annotations:
+          summary: |-
+            New projects, owners or queues are being counted as (other)
+          description: |-
+            Find what invents so many names, or raise --max-label-sets.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchaccountingcapped
+
+      - alert: WorkerwatchManyWorkersLost
+        expr: |-
+          max by (tenant) (
+            workerwatch:many_lost
+            or workerwatch:held{alertname="WorkerwatchManyWorkersLost"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            Many workers are lost{{ with $labels.tenant }} in {{ . }}{{ end }}
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value }} are lost, which is 30% or more. {{ end }}Look for what they share: a switch, a power feed, a proxy or a credential. Single losses are not sent.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-fleet
+          runbook_url: |-
+            docs/alerts.md#workerwatchmanyworkerslost
+
+      - alert: WorkerwatchManyLostInPool
+        expr: |-
+          max by (tenant, queues) (
+            workerwatch:many_lost_in_pool
+            unless on (tenant, queues) (
+              workerwatch:many_lost_in_pool and on (tenant) workerwatch:many_lost
+              unless on (tenant, queues) ALERTS{alertname="WorkerwatchManyLostInPool", alertstate="firing"}
+            )
+            or workerwatch:held{alertname="WorkerwatchManyLostInPool"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            Many workers that serve {{ $labels.queues }} are lost
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value }} are lost, which is 30% or more. {{ end }}Look for what they share: a switch, a power feed, a proxy or a credential. Single losses are not sent.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-fleet
+          runbook_url: |-
+            docs/alerts.md#workerwatchmanylostinpool
+
+      - alert: WorkerwatchHighFailureShare
+        expr: |-
+          max by (tenant, project, owner) (
+            (sum by (tenant, project, owner) (
+              max by (tenant, project, owner, queue, reason, generation) (increase(workerwatch_ends_total{reason="failed"}[1h]))) > 4.5)
+            / sum by (tenant, project, owner) (
+              max by (tenant, project, owner, queue, reason, generation) (increase(workerwatch_ends_total[1h]))) >= 0.1
+            and on () workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchHighFailureShare"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            Many jobs are failing{{ with $labels.project }} in {{ . }}{{ end }}{{ with $labels.owner }} (owner {{ . }}){{ end }}
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }} of the last hour's runs failed. {{ end }}Look for a common exit code, machine or recent change.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-lifecycle
+          runbook_url: |-
+            docs/alerts.md#workerwatchhighfailureshare
+
+      - alert: WorkerwatchQueueStarved
+        expr: |-
+          max by (tenant, queue) (
+            workerwatch_queue_waiting_tasks > 0 and workerwatch_queue_live_workers == 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchQueueStarved"}
+          )
+        for: 15m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            Queue {{ $labels.queue }} has work and no live worker
+          description: |-
+            {{ if ge $value 0.0 }}Waiting tasks: {{ $value }}. {{ end }}Start a worker for it, or check its autoscaler.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-queues
+          runbook_url: |-
+            docs/alerts.md#workerwatchqueuestarved
+
+      - alert: WorkerwatchQueueWaitTooLong
+        expr: |-
+          max by (tenant, queue) (
+            (
+              workerwatch_queue_oldest_wait_seconds > on (queue) group_left () max by (queue) (workerwatch:queue_wait_limit_seconds)
+              or workerwatch_queue_oldest_wait_seconds > 3600 unless on (queue) workerwatch:queue_wait_limit_seconds
+            )
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchQueueWaitTooLong"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Tasks wait too long in queue {{ $labels.queue }}
+          description: |-
+            {{ if ge $value 0.0 }}The oldest has waited {{ $value | humanizeDuration }}. {{ end }}Add workers if all are busy. If some are idle, find out why they take nothing.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-queues
+          runbook_url: |-
+            docs/alerts.md#workerwatchqueuewaittoolong
+
+      - alert: WorkerwatchQueueOffline
+        expr: |-
+          max by (tenant, queue) (
+            workerwatch_queue_online == 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchQueueOffline"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The endpoint behind queue {{ $labels.queue }} is offline
+          description: |-
+            Start the endpoint again, and read its log.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-queues
+          runbook_url: |-
+            docs/alerts.md#workerwatchqueueoffline
+
+      - alert: WorkerwatchSourceFailing
+        expr: |-
+          max by (tenant, source, kind) (
+            workerwatch_source_up == 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchSourceFailing"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The bridge or pilot manager {{ $labels.source }} is failing
+          description: |-
+            Workers known only through it keep their last state and have no readings. Read its log.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-registry
+          runbook_url: |-
+            docs/alerts.md#workerwatchsourcefailing
+
+      - alert: WorkerwatchWorkerLost
+        expr: |-
+          max by (tenant, user, worker, task, task_name, project, owner) (
+            (
+              workerwatch_worker_up == 0
+              and on (job, instance, shard) workerwatch_store_up == 1
+              unless on (job, instance, shard, tenant, user, worker)
+                (workerwatch_worker_info{kind=~"pilot|batch"}
+                 unless on (job, instance, shard, tenant, user, worker) workerwatch_worker_task_info)
+              unless on (tenant, user, worker) (
+                (
+                  workerwatch_worker_info and on (tenant) workerwatch:many_lost
+                  or workerwatch_worker_info and on (tenant, queues) workerwatch:many_lost_in_pool
+                )
+                unless on (tenant, user, worker) ALERTS{alertname="WorkerwatchWorkerLost", alertstate="firing"}
+              )
+            )
+            * on (job, instance, shard, tenant, user, worker) group_left (task, task_name, project, owner)
+              topk by (job, instance, shard, tenant, user, worker) (1,
+                workerwatch_worker_task_info or on (job, instance, shard, tenant, user, worker) workerwatch_worker_info)
+            or workerwatch:held{alertname="WorkerwatchWorkerLost"}
+          )
+        for: 1m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Worker {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} is lost{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}
+          description: |-
+            It went silent past its timeout, without a goodbye. Check its machine, its process and its network.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchworkerlost
+
+      - alert: WorkerwatchWorkerOverdue
+        expr: |-
+          max by (tenant, user, worker) (
+            workerwatch_worker_overdue == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchWorkerOverdue"}
+          )
+        for: 2m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Expected worker {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is overdue
+          description: |-
+            Check whatever should start it. If it is retired, run `workerwatch forget` with its id.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchworkeroverdue
+
+      - alert: WorkerwatchDuplicateId
+        expr: |-
+          max by (tenant, user, worker) (
+            workerwatch_worker_duplicate == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchDuplicateId"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            Two live processes report as {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }}
+          description: |-
+            One of them could die unnoticed. Stop one, or give each its own --id.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchduplicateid
+
+      - alert: WorkerwatchPilotStuckPending
+        expr: |-
+          max by (tenant, user, worker, resource, project, owner, queue) (
+            (
+              time() - workerwatch_worker_pending_since_timestamp_seconds{phase=~"NEW|PMGR_LAUNCHING_PENDING|PMGR_LAUNCHING"} > 30 * 60
+              or time() - workerwatch_worker_pending_since_timestamp_seconds > 6 * 3600
+            )
+            and on (job, instance, shard) workerwatch_store_up == 1
+            unless on (tenant, user, worker) (
+              workerwatch_worker_info and on (tenant, source) workerwatch_source_up == 0
+              unless on (tenant, user, worker) ALERTS{alertname="WorkerwatchPilotStuckPending", alertstate="firing"}
+            )
+            or workerwatch:held{alertname="WorkerwatchPilotStuckPending"}
+          )
+        for: 2m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} has not started{{ with $labels.resource }} on {{ . }}{{ end }}
+          description: |-
+            {{ if ge $value 0.0 }}It was submitted {{ $value | humanizeDuration }} ago. {{ end }}Ask the scheduler why it waits, and check that the request can be met.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-lifecycle
+          runbook_url: |-
+            docs/alerts.md#workerwatchpilotstuckpending
+
+      - alert: WorkerwatchJobFailed
+        expr: |-
+          max by (tenant, user, worker, task, task_name, project, owner, exit_code, signal) (
+            time() - workerwatch_worker_last_failure_timestamp_seconds < 3600
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchJobFailed"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            Job {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} failed{{ with $labels.exit_code }} with exit code {{ . }}{{ end }}{{ with $labels.signal }} on {{ . }}{{ end }}{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}
+          description: |-
+            Read the job's log. This alert ends by itself within an hour.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchjobfailed
+
+      - alert: WorkerwatchGpuIdle
+        expr: |-
+          max by (tenant, user, worker, task, task_name, project, owner, gpu) (
+            (
+              workerwatch_gpu_utilization_ratio < scalar(workerwatch:gpu_idle_threshold_ratio)
+              and on (job, instance, shard) workerwatch_store_up == 1
+              and on (job, instance, shard, tenant, user, worker) workerwatch_worker_busy == 1
+              unless on (job, instance, shard, tenant, user, worker) workerwatch_worker_info{tags=~"(?i)(.*,)?(interactive|serving)(,.*)?"}
+            )
+            * on (job, instance, shard, tenant, user, worker) group_left (task, task_name, project, owner)
+              topk by (job, instance, shard, tenant, user, worker) (1,
+                workerwatch_worker_task_info or on (job, instance, shard, tenant, user, worker) workerwatch_worker_info)
+            or workerwatch:held{alertname="WorkerwatchGpuIdle"}
+          )
+        for: 1h
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} has been idle for an hour{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}
+          description: |-
+            Stop the job or ask for fewer GPUs. If this is meant, tag the worker `interactive` or `serving`.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuidle
+
+      - alert: WorkerwatchNoProgress
+        expr: |-
+          max by (tenant, user, worker, task, task_name, project, owner) (
+            (
+              time() - workerwatch_worker_progress_timestamp_seconds > 30 * 60
+              and on (job, instance, shard) workerwatch_store_up == 1
+            )
+            * on (job, instance, shard, tenant, user, worker) group_left (task, task_name, project, owner)
+              topk by (job, instance, shard, tenant, user, worker) (1,
+                workerwatch_worker_task_info or on (job, instance, shard, tenant, user, worker) workerwatch_worker_info)
+            or workerwatch:held{alertname="WorkerwatchNoProgress"}
+          )
+        for: 2m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} is alive but makes no progress{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}
+          description: |-
+            {{ if ge $value 0.0 }}Its progress last changed {{ $value | humanizeDuration }} ago. {{ end }}Look for a deadlock, a stalled data loader or a dead peer.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchnoprogress
+
+      - alert: WorkerwatchMemoryNearLimit
+        expr: |-
+          max by (tenant, user, worker, task, task_name, project, owner) (
+            (
+              workerwatch_allocation_memory_working_set_bytes
+                / (workerwatch_allocation_memory_limit_bytes > 0) > 0.95
+              and on (job, instance, shard) workerwatch_store_up == 1
+            )
+            * on (job, instance, shard, tenant, user, worker) group_left (task, task_name, project, owner)
+              topk by (job, instance, shard, tenant, user, worker) (1,
+                workerwatch_worker_task_info or on (job, instance, shard, tenant, user, worker) workerwatch_worker_info)
+            or workerwatch:held{alertname="WorkerwatchMemoryNearLimit"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: owner}
+        annotations:
+          summary: |-
+            {{ $labels.worker }}{{ with $labels.owner }} (owner {{ . }}){{ end }} is near its memory limit{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}
+          description: |-
+            {{ if ge $value 0.0 }}It uses {{ $value | humanizePercentage }} of the limit. {{ end }}The kernel kills it at the limit. Save a checkpoint, and ask for more memory.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchmemorynearlimit
+
+      - alert: WorkerwatchHostMemoryLow
+        expr: |-
+          max by (tenant, user, worker) (
+            workerwatch_memory_available_bytes
+              / (workerwatch_memory_available_bytes + workerwatch_memory_used_bytes) < 0.03
+            and on (job, instance, shard) workerwatch_store_up == 1
+            unless on (job, instance, shard, tenant, user, worker) workerwatch_allocation_memory_limit_bytes
+            or workerwatch:held{alertname="WorkerwatchHostMemoryLow"}
+          )
+        for: 15m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The machine of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is nearly out of memory
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }} is available. {{ end }}Find the largest process before the kernel kills one.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchhostmemorylow
+
+      - alert: WorkerwatchDiskFilling
+        expr: |-
+          max by (tenant, user, worker, mount) (
+            (
+              workerwatch_disk_free_ratio{share=""} < 0.05
+              or workerwatch_disk_free_ratio{share=""} < 0.2 and predict_linear(workerwatch_disk_free_ratio{share=""}[30m], 4 * 3600) < 0
+            )
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchDiskFilling"}
+          )
+        for: 15m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            {{ $labels.mount }} on {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is filling
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }} is free. {{ end }}It is nearly full, or will be within four hours. Clear caches and old checkpoints.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchdiskfilling
+
+      - alert: WorkerwatchSharedDiskFilling
+        expr: |-
+          max by (tenant, share) (
+            (
+              workerwatch_disk_free_ratio{share!=""} < 0.05
+              or workerwatch_disk_free_ratio{share!=""} < 0.2 and predict_linear(workerwatch_disk_free_ratio{share!=""}[30m], 4 * 3600) < 0
+            )
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchSharedDiskFilling"}
+          )
+        for: 15m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The shared file system {{ $labels.share }} is filling
+          description: |-
+            {{ if ge $value 0.0 }}{{ $value | humanizePercentage }} is free. {{ end }}It is nearly full, or will be within four hours, for every worker that mounts it. Make room.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-fleet
+          runbook_url: |-
+            docs/alerts.md#workerwatchshareddiskfilling
+
+      - alert: WorkerwatchClockSkew
+        expr: |-
+          max by (tenant, user, worker) (
+            abs(workerwatch_worker_clock_skew_seconds) > 30
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchClockSkew"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: info, audience: operator}
+        annotations:
+          summary: |-
+            The clock of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is wrong
+          description: |-
+            {{ if ge $value 0.0 }}It is {{ $value | humanizeDuration }} from the store's. {{ end }}Its samples land at the wrong time in history. Check its time synchronisation.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchclockskew
+
+      - alert: WorkerwatchProbeFailing
+        expr: |-
+          max by (tenant, user, worker, probe) (
+            workerwatch_probe_failing == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchProbeFailing"}
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            The {{ $labels.probe }} probe of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is failing
+          description: |-
+            Its readings are missing, so alerts on them cannot fire. `workerwatch workers --json` has the error.
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-worker?var-worker={{ $labels.worker | urlquery }}
+          runbook_url: |-
+            docs/alerts.md#workerwatchprobefailing
+
+      - alert: WorkerwatchGpuMissing
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            workerwatch_gpu_failed == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuMissing"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} cannot be read
+          description: |-
+            It may have fallen off the bus. Drain the machine, read its kernel log, and restart it.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpumissing
+
+      - alert: WorkerwatchGpuXid
+        expr: |-
+          max by (tenant, user, worker, gpu, code) (
+            time() - workerwatch_gpu_xid_last_timestamp_seconds{code=~"48|62|64|74|79|95|119|120"} < 600
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuXid"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} raised Xid {{ $labels.code }}
+          description: |-
+            This code points at the card or its driver. Drain the machine and reset the card.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuxid
+
+      - alert: WorkerwatchGpuXidContained
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            time() - workerwatch_gpu_xid_last_timestamp_seconds{code=~"94"} < 600
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuXidContained"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} raised Xid 94, a contained memory error
+          description: |-
+            Restart the program that it hit, and reset the card when it is next free.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuxidcontained
+
+      - alert: WorkerwatchGpuEccErrors
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            workerwatch_gpu_ecc_uncorrected_errors > 0
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuEccErrors"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} has uncorrectable memory errors
+          description: |-
+            Results since the error may be wrong. Drain the machine and reset the card.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpueccerrors
+
+      - alert: WorkerwatchGpuRemapFailed
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            workerwatch_gpu_remap_failed == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuRemapFailed"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: critical, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} could not remap a faulty memory row
+          description: |-
+            Take the card out of use and have it replaced.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuremapfailed
+
+      - alert: WorkerwatchGpuRemapPending
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            workerwatch_gpu_remap_pending == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuRemapPending"}
+          )
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} waits for a reset to remap a memory row
+          description: |-
+            Reset the card when it is next free.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuremappending
+
+      - alert: WorkerwatchGpuSlowdown
+        expr: |-
+          max by (tenant, user, worker, gpu) (
+            workerwatch_gpu_slowdown{reason=~"hw_.+"} == 1
+            and on (job, instance, shard) workerwatch_store_up == 1
+            or workerwatch:held{alertname="WorkerwatchGpuSlowdown"}
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning, audience: operator}
+        annotations:
+          summary: |-
+            GPU {{ $labels.gpu }} of {{ $labels.worker }}{{ with printf "workerwatch_worker_task_info{tenant=%q,user=%q,worker=%q}" $labels.tenant $labels.user $labels.worker | query }}{{ with (first .).Labels }}{{ with .owner }} (owner {{ . }}){{ end }}{{ end }}{{ end }} is slowed by its hardware
+          description: |-
+            Check its cooling and its power supply.{{ with printf "workerwatch_gpu_info{tenant=%q,user=%q,worker=%q,gpu=%q}" $labels.tenant $labels.user $labels.worker $labels.gpu | query }}{{ with (first .).Labels }}{{ with .uuid }} The card is {{ . }}.{{ end }}{{ end }}{{ end }}
+          dashboard_url: |-
+            http://127.0.0.1:3000/d/workerwatch-gpu-health
+          runbook_url: |-
+            docs/alerts.md#workerwatchgpuslowdown

@@ -1,0 +1,122 @@
+"""`workerwatch provision`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+import click
+
+from workerwatch.cli.options import option
+from workerwatch.errors import WorkerwatchError
+from workerwatch.transport import DEFAULT_URL
+from workerwatch_registry.provisioning import bundle
+from workerwatch_registry.provisioning.prometheus import RULE_FILE, Scrape, config_file
+from workerwatch_registry.provisioning.rules import GRAFANA_URL, RUNBOOK_URL, rule_file
+
+# What may go into YAML and into an alert's template as it is.
+_PLAIN = re.compile(r"[\w.~:/\[\]%+=,@-]+")
+
+
+class Address(click.ParamType[SplitResult]):
+    """HOST:PORT, or a URL with neither a password nor a query."""
+
+    name = "url"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> SplitResult:
+        if isinstance(value, SplitResult):
+            return value
+        text = value.strip().rstrip("/")
+        try:
+            url = urlsplit(text if "://" in text else f"http://{text}")
+            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or not _PLAIN.fullmatch(text):
+                raise ValueError
+        except ValueError:
+            self.fail("write it like HOST:PORT or https://HOST:PORT/PATH, with no query", param, ctx)
+        if url.username is not None:
+            self.fail("a URL must not hold a user name or password", param, ctx)
+        return url
+
+
+def _address(flag: str, default: str | list[str], text: str) -> Any:
+    return option(
+        flag, type=Address(), default=default, multiple=isinstance(default, list), show_default=True, help=text
+    )
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@_address("--url", [DEFAULT_URL], "The registry, as Prometheus reaches it. Repeat it for each replica.")
+@option("--key", default="", help="A credential with the read role. Its secret is taken from WORKERWATCH_SECRET.")
+@option("--secret-file", metavar="PATH", help="Or, where Prometheus will find that secret.")
+@option("--ca-file", metavar="PATH", help="Where Prometheus will find the CA of the registry's certificate.")
+@option(
+    "--detail",
+    type=click.Choice(["fleet", "standard", "full"], case_sensitive=False),
+    default="standard",
+    show_default=True,
+    help="fleet leaves out every worker's own series, and so the alerts about single workers.",
+)
+@option("--shards", type=click.IntRange(1, 4096), default=1, metavar="N", help="Split the scrape into N.")
+@option("--shard", type=click.IntRange(min=0), metavar="I", help="Scrape only this one, counted from 0.")
+@_address("--alertmanager-url", "http://127.0.0.1:9093", "Alertmanager, as Prometheus reaches it.")
+@_address("--prometheus-url", "http://127.0.0.1:9090", "Prometheus, as Grafana reaches it.")
+@_address("--grafana-url", GRAFANA_URL, "Grafana, as people reach it: alerts link there.")
+@option("--runbook-url", type=Address(), help="Where people can read your copy of docs/alerts.md.")
+@click.option("--force", is_flag=True, help="Also replace files that were edited.")
+def command(folder: Path, force: bool, **given: Any) -> None:
+    """Write the scrape config, alert rules, Alertmanager routes and Grafana dashboards into DIR.
+
+    Nothing is contacted. Run it again after an upgrade: files that you have edited are kept.
+    """
+    runbook = given["runbook_url"].geturl() if given["runbook_url"] else RUNBOOK_URL
+    scrape = _scrape(given)
+    files = {
+        "prometheus/prometheus.yml": config_file(scrape),
+        f"prometheus/{RULE_FILE}": rule_file(given["grafana_url"].geturl(), runbook),
+        **bundle.alertmanager_files(),
+        **bundle.grafana_files(folder, given["prometheus_url"].geturl()),
+    }
+    if scrape.key and not given["secret_file"]:
+        if not (secret := os.environ.get("WORKERWATCH_SECRET", "").strip()):
+            raise WorkerwatchError(f"key {scrape.key!r} needs its secret: set WORKERWATCH_SECRET or give --secret-file")
+        files[bundle.SECRET_FILE] = secret
+    kept = bundle.write(folder, files, force=force)
+    for name in sorted(files):
+        click.echo(f"{'kept ' if name in kept else 'wrote'} {folder / name}")
+    if bundle.SECRET_FILE in files:
+        click.echo(f"Prometheus logs in as {scrape.key!r}. Let its user read {folder / bundle.SECRET_FILE}.")
+    if kept:
+        click.echo("What was kept holds edits, and none of this run's options. --force replaces it.", err=True)
+    if "alertmanager/alertmanager.yml" not in kept:
+        click.echo(f"Nobody is notified until you choose a receiver in {folder / 'alertmanager/alertmanager.yml'}.")
+
+
+def _scrape(given: dict[str, Any]) -> Scrape:
+    # The address of the metrics is an easy thing to give for the registry's.
+    replicas = list(dict.fromkeys(url._replace(path=url.path.removesuffix("/metrics")) for url in given["url"]))
+    shard, shards = given["shard"], given["shards"]
+    if len({(url.scheme, url.path) for url in replicas}) > 1:
+        raise WorkerwatchError("every --url must have the same scheme and path, since the replicas are one job")
+    if shard is not None and shard >= shards:
+        raise WorkerwatchError(f"--shard counts from 0, so it must be less than --shards, which is {shards}")
+    if given["detail"] == "fleet" and shards > 1:
+        raise WorkerwatchError("--detail fleet leaves out the series that --shards would split; give one of them")
+    if given["secret_file"] and not given["key"]:
+        raise WorkerwatchError("--secret-file needs --key")
+    return Scrape(
+        replicas=replicas,
+        alertmanager=given["alertmanager_url"],
+        key=given["key"],
+        secret_file=_absolute(given["secret_file"]) or Path(bundle.SECRET_FILE).name,
+        ca_file=_absolute(given["ca_file"]) if replicas[0].scheme == "https" else "",
+        detail=given["detail"],
+        shards=shards,
+        shard=shard if shards > 1 else None,
+    )
+
+
+def _absolute(path: str | None) -> str:
+    """Prometheus would read a relative path from its config's folder, not from here."""
+    return str(Path(path).expanduser().absolute()) if path else ""

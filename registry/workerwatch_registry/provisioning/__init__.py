@@ -1,0 +1,1 @@
+"""The alert rules, and the files that set up Prometheus, Alertmanager and Grafana."""

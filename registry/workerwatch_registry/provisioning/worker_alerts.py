@@ -1,0 +1,192 @@
+"""Alerts about one worker: its life, its job and its machine."""
+
+from workerwatch_registry.provisioning.alert import (
+    NAMED,
+    OWNED,
+    SCRAPE,
+    TASK,
+    WORKER,
+    Alert,
+    grouped,
+    not_anew,
+    trusted,
+    with_task,
+)
+
+_SAME = f"on ({SCRAPE}, {WORKER})"
+_ITS_TASK = "{{ with or $labels.task_name $labels.task }}, task {{ . }}{{ end }}"
+_LAUNCHING = "NEW|PMGR_LAUNCHING_PENDING|PMGR_LAUNCHING"
+_ONE_OF_MANY = (
+    "(\n  workerwatch_worker_info and on (tenant) workerwatch:many_lost\n"
+    "  or workerwatch_worker_info and on (tenant, queues) workerwatch:many_lost_in_pool\n)"
+)
+_PERCENT = "{{ $value | humanizePercentage }}"
+_DURATION = "{{ $value | humanizeDuration }}"
+
+
+def _filling(share: str) -> str:
+    free = f"workerwatch_disk_free_ratio{{{share}}}"
+    return trusted(grouped(f"{free} < 0.05\nor {free} < 0.2 and predict_linear({free}[30m], 4 * 3600) < 0"))
+
+
+LIFE = (
+    Alert(
+        name="WorkerLost",
+        when=with_task(
+            trusted("workerwatch_worker_up == 0")
+            + f'\nunless {_SAME}\n  (workerwatch_worker_info{{kind=~"pilot|batch"}}\n'
+            + f"   unless {_SAME} workerwatch_worker_task_info)"
+            + not_anew("WorkerLost", WORKER, _ONE_OF_MANY)
+        ),
+        by=f"{WORKER}, {TASK}",
+        wait="1m",
+        summary=f"Worker {OWNED} is lost{_ITS_TASK}",
+        advice="It went silent past its timeout, without a goodbye. Check its machine, its process and its network.",
+    ),
+    Alert(
+        name="WorkerOverdue",
+        when=trusted("workerwatch_worker_overdue == 1"),
+        by=WORKER,
+        wait="2m",
+        summary=f"Expected worker {NAMED} is overdue",
+        advice="Check whatever should start it. If it is retired, run `workerwatch forget` with its id.",
+    ),
+    Alert(
+        name="DuplicateId",
+        when=trusted("workerwatch_worker_duplicate == 1"),
+        by=WORKER,
+        wait="5m",
+        summary=f"Two live processes report as {NAMED}",
+        advice="One of them could die unnoticed. Stop one, or give each its own --id.",
+    ),
+    Alert(
+        name="PilotStuckPending",
+        when=trusted(
+            grouped(
+                f'time() - workerwatch_worker_pending_since_timestamp_seconds{{phase=~"{_LAUNCHING}"}} > 30 * 60\n'
+                "or time() - workerwatch_worker_pending_since_timestamp_seconds > 6 * 3600"
+            )
+        )
+        + not_anew(
+            "PilotStuckPending", WORKER, "workerwatch_worker_info and on (tenant, source) workerwatch_source_up == 0"
+        ),
+        by=f"{WORKER}, resource, project, owner, queue",
+        wait="2m",
+        audience="owner",
+        summary=f"{OWNED} has not started{{{{ with $labels.resource }}}} on {{{{ . }}}}{{{{ end }}}}",
+        now=f"It was submitted {_DURATION} ago.",
+        advice="Ask the scheduler why it waits, and check that the request can be met.",
+        dashboard="lifecycle",
+    ),
+)
+
+JOBS = (
+    Alert(
+        name="JobFailed",
+        when=trusted("time() - workerwatch_worker_last_failure_timestamp_seconds < 3600"),
+        by=f"{WORKER}, {TASK}, exit_code, signal",
+        audience="owner",
+        summary=f"Job {OWNED} failed"
+        "{{ with $labels.exit_code }} with exit code {{ . }}{{ end }}{{ with $labels.signal }} on {{ . }}{{ end }}"
+        + _ITS_TASK,
+        advice="Read the job's log. This alert ends by itself within an hour.",
+    ),
+    Alert(
+        name="GpuIdle",
+        when=with_task(
+            trusted("workerwatch_gpu_utilization_ratio < scalar(workerwatch:gpu_idle_threshold_ratio)")
+            + f"\nand {_SAME} workerwatch_worker_busy == 1"
+            + f'\nunless {_SAME} workerwatch_worker_info{{tags=~"(?i)(.*,)?(interactive|serving)(,.*)?"}}'
+        ),
+        by=f"{WORKER}, {TASK}, gpu",
+        wait="1h",
+        audience="owner",
+        needs="readings",
+        summary=f"GPU {{{{ $labels.gpu }}}} of {OWNED} has been idle for an hour{_ITS_TASK}",
+        advice="Stop the job or ask for fewer GPUs. If this is meant, tag the worker `interactive` or `serving`.",
+    ),
+    Alert(
+        name="NoProgress",
+        when=with_task(trusted("time() - workerwatch_worker_progress_timestamp_seconds > 30 * 60")),
+        by=f"{WORKER}, {TASK}",
+        wait="2m",
+        audience="owner",
+        needs="readings",
+        summary=f"{OWNED} is alive but makes no progress{_ITS_TASK}",
+        now=f"Its progress last changed {_DURATION} ago.",
+        advice="Look for a deadlock, a stalled data loader or a dead peer.",
+    ),
+    Alert(
+        name="MemoryNearLimit",
+        when=with_task(
+            trusted(
+                "workerwatch_allocation_memory_working_set_bytes\n"
+                "  / (workerwatch_allocation_memory_limit_bytes > 0) > 0.95"
+            )
+        ),
+        by=f"{WORKER}, {TASK}",
+        wait="5m",
+        audience="owner",
+        needs="readings",
+        summary=f"{OWNED} is near its memory limit{_ITS_TASK}",
+        now=f"It uses {_PERCENT} of the limit.",
+        advice="The kernel kills it at the limit. Save a checkpoint, and ask for more memory.",
+    ),
+)
+
+MACHINES = (
+    Alert(
+        name="HostMemoryLow",
+        when=trusted(
+            "workerwatch_memory_available_bytes\n"
+            "  / (workerwatch_memory_available_bytes + workerwatch_memory_used_bytes) < 0.03"
+        )
+        + f"\nunless {_SAME} workerwatch_allocation_memory_limit_bytes",
+        by=WORKER,
+        wait="15m",
+        needs="readings",
+        summary=f"The machine of {NAMED} is nearly out of memory",
+        now=f"{_PERCENT} is available.",
+        advice="Find the largest process before the kernel kills one.",
+    ),
+    Alert(
+        name="DiskFilling",
+        when=_filling('share=""'),
+        by=f"{WORKER}, mount",
+        wait="15m",
+        needs="readings",
+        summary=f"{{{{ $labels.mount }}}} on {NAMED} is filling",
+        now=f"{_PERCENT} is free.",
+        advice="It is nearly full, or will be within four hours. Clear caches and old checkpoints.",
+    ),
+    Alert(
+        name="SharedDiskFilling",
+        when=_filling('share!=""'),
+        by="tenant, share",
+        wait="15m",
+        summary="The shared file system {{ $labels.share }} is filling",
+        now=f"{_PERCENT} is free.",
+        advice="It is nearly full, or will be within four hours, for every worker that mounts it. Make room.",
+        dashboard="fleet",
+    ),
+    Alert(
+        name="ClockSkew",
+        when=trusted("abs(workerwatch_worker_clock_skew_seconds) > 30"),
+        by=WORKER,
+        wait="10m",
+        severity="info",
+        needs="readings",
+        summary=f"The clock of {NAMED} is wrong",
+        now=f"It is {_DURATION} from the store's.",
+        advice="Its samples land at the wrong time in history. Check its time synchronisation.",
+    ),
+    Alert(
+        name="ProbeFailing",
+        when=trusted("workerwatch_probe_failing == 1"),
+        by=f"{WORKER}, probe",
+        wait="10m",
+        needs="readings",
+        summary=f"The {{{{ $labels.probe }}}} probe of {NAMED} is failing",
+        advice="Its readings are missing, so alerts on them cannot fire. `workerwatch workers --json` has the error.",
+    ),
+)
