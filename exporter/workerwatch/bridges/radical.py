@@ -1,0 +1,164 @@
+"""Mirrors the pilots of a RADICAL-Pilot manager. It never imports RADICAL-Pilot, nor acts on a pilot."""
+
+import atexit
+import contextlib
+import logging
+import os
+import queue
+import threading
+import time
+from typing import Any, Self
+
+from workerwatch.client import Client
+from workerwatch.errors import WorkerwatchError
+from workerwatch.pilots.outbox import Outbox
+from workerwatch.pilots.phases import FINAL, PHASES
+from workerwatch.pilots.submission import login_name
+from workerwatch.wire import DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Observation, Phase, Report, Request, SourceReport
+
+__all__ = ["Watch", "watch"]
+
+log = logging.getLogger("workerwatch.radical")
+
+LOOK_SECONDS = 1.0
+GOODBYE_SECONDS = 5.0
+
+
+def watch(pmgr: Any, url: str | None = None, *, interval: float = DEFAULT_INTERVAL) -> "Watch":
+    """Report the pilots of a `radical.pilot.PilotManager` until it closes or the program exits.
+
+    Each is the worker `SESSION/PILOT`, because RADICAL-Pilot numbers every session's pilots from zero.
+    """
+    if not 0 < interval <= 1e6:
+        raise ValueError("interval: must be a number of seconds above 0")
+    return Watch(pmgr, Client(url), interval)
+
+
+class Watch:
+    """RADICAL-Pilot's threads only ever add to a queue; a thread of our own does the rest."""
+
+    def __init__(self, pmgr: Any, client: Client, interval: float) -> None:
+        self._pmgr = pmgr
+        self._client = client
+        self._interval = interval
+        self._session = str(pmgr.session.uid)
+        self._source = f"{self._session}/{pmgr.uid}"
+        self._outbox = Outbox(client)
+        self._heard: queue.SimpleQueue[tuple[Any, Any, float] | None] = queue.SimpleQueue()
+        self._phases: dict[str, Phase] = {}
+        self._requests: dict[str, Request] = {}
+        self._deadlines: dict[str, float] = {}
+        self._closed = False
+        self._pid = os.getpid()
+        self._thread = threading.Thread(target=self._run, name="workerwatch radical", daemon=True)
+        pmgr.register_callback(self._hear)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Send the last states and say goodbye, waiting a few seconds at most. The pilots are left alone."""
+        if os.getpid() == self._pid:  # RADICAL-Pilot forks
+            atexit.unregister(self.close)
+            self._closed = True
+            self._heard.put(None)
+            self._thread.join(GOODBYE_SECONDS)
+
+    def _hear(self, pilots: Any, state: Any = None) -> None:
+        # With RADICAL_PILOT_BULK_CB there is a list and no state.
+        for pilot in () if self._closed else pilots if isinstance(pilots, list) else [pilots]:
+            self._heard.put((pilot, state or getattr(pilot, "state", None), time.time()))
+
+    def _run(self) -> None:
+        due = 0.0
+        while True:
+            # The manager drops its callbacks before it cancels its pilots, so their ends must be looked for.
+            last = self._closed or bool(getattr(self._pmgr, "_closed", False))
+            error = ""
+            try:
+                self._look()
+            except Exception as trouble:
+                error = f"cannot read the pilots: {trouble!r}"[:500]
+            delivered = self._outbox.flush()
+            if last or time.monotonic() >= due:
+                delivered = delivered and self._beat(error, last=last)
+                due = time.monotonic() + self._interval if delivered else due
+            if last and (delivered or self._closed):
+                self._closed = True
+                atexit.unregister(self.close)
+                return
+
+    def _look(self) -> None:
+        heard = []
+        with contextlib.suppress(queue.Empty):
+            heard.append(self._heard.get(timeout=0 if self._closed else min(LOOK_SECONDS, self._interval)))
+        try:
+            # Read before the queue is emptied and told after it, so that no phase overtakes an earlier one.
+            current = [(pilot, pilot.state) for pilot in self._pmgr.get_pilots()]
+        finally:
+            while not self._heard.empty():
+                heard.append(self._heard.get())
+            for pilot, state, at in filter(None, heard):
+                self._note(pilot, state, at)
+        for pilot, state in current:
+            self._note(pilot, state, None)
+
+    def _note(self, pilot: Any, state: Any, at: float | None) -> None:
+        worker = f"{self._session}/{pilot.uid}"
+        known = self._phases.get(worker)
+        if state not in PHASES or known in FINAL:
+            return
+        if known is None:
+            self._requests[worker] = _request(pilot.description)
+        if state == "PMGR_ACTIVE" and at is not None and (runtime := self._requests[worker].runtime_seconds):
+            self._deadlines.setdefault(worker, at + runtime)
+        if known is None or PHASES.index(state) > PHASES.index(known):
+            self._phases[worker] = state
+            self._outbox.put(self._observation(worker, beat=self._outbox.error is None))
+
+    def _observation(self, worker: str, *, beat: bool) -> Observation:
+        phase = self._phases[worker]
+        seen = Observation(worker, source=self._source, kind="pilot", phase=phase, request=self._requests[worker])
+        if phase == "PMGR_ACTIVE" and beat:
+            timeout = self._interval * DEFAULT_TIMEOUT / DEFAULT_INTERVAL
+            seen.report = Report(worker, interval=self._interval, timeout=timeout, deadline=self._deadlines.get(worker))
+        return seen
+
+    def _beat(self, error: str, *, last: bool) -> bool:
+        """Every live pilot again, which also mends a registry that has lost its data, and then our own beat."""
+        if not error:
+            live = [worker for worker, phase in self._phases.items() if phase not in FINAL]
+            self._outbox.put(*(self._observation(worker, beat=True) for worker in live))
+        try:
+            if self._outbox.flush():
+                self._client.report_source(SourceReport(self._source, "radical", self._interval, error, closed=last))
+                return True
+        except WorkerwatchError as trouble:
+            log.warning("cannot report: %s", trouble)
+        return False
+
+
+def _request(description: Any) -> Request:
+    def amount(name: str) -> int | None:
+        value = description.get(name)
+        return int(value) if isinstance(value, (int, float)) and 0 < value < 2**31 else None
+
+    def text(name: str) -> str:
+        return str(description.get(name) or "")[:200]
+
+    minutes = amount("runtime")
+    return Request(
+        text("resource"),
+        amount("cores"),
+        amount("gpus"),
+        amount("nodes"),
+        minutes and minutes * 60,
+        text("queue"),
+        text("project"),
+        login_name(),
+    )

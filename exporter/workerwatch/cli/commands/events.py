@@ -1,0 +1,108 @@
+"""`workerwatch events`."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import get_args
+
+import click
+import msgspec
+
+from workerwatch.cli.event_text import HEADER, cells, line
+from workerwatch.cli.following import follow
+from workerwatch.cli.options import Moment, json_option, option, url_option
+from workerwatch.cli.output import print_json, print_table
+from workerwatch.client import Client
+from workerwatch.wire import Event, EventKind
+
+DEFAULT_LIMIT = 100
+LARGEST_PAGE = 10_000
+
+
+@click.command()
+@click.argument("worker", required=False)
+@url_option
+@option("--since", type=Moment(), help="From this long ago (3d), or from this date (2026-12-18T09:00).")
+@option("--until", type=Moment(), help="Up to this moment, written as for --since.")
+# These filters have variables of their own, since a job's WORKERWATCH_KIND or _TASK may describe that job.
+@option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(get_args(EventKind), case_sensitive=False),
+    envvar="WORKERWATCH_EVENTS_KIND",
+    help="Repeat for several.",
+)
+@option("--source", envvar="WORKERWATCH_EVENTS_SOURCE", help="Only the workers of this bridge or pilot manager.")
+@option(
+    "--search",
+    envvar="WORKERWATCH_EVENTS_SEARCH",
+    help="Only events with this text in the id, the host, or the task's id, name, project, owner or queue.",
+)
+@option(
+    "--limit",
+    type=click.IntRange(0),
+    help=f"Only the newest so many (default: {DEFAULT_LIMIT}, or all with --since; none with --follow alone).",
+)
+@option("--follow", "-f", "following", is_flag=True, help="Keep printing events as they happen.")
+@json_option
+def command(
+    worker: str | None,
+    url: str | None,
+    since: float | None,
+    until: float | None,
+    kinds: tuple[str, ...],
+    source: str | None,
+    search: str | None,
+    limit: int | None,
+    following: bool,
+    as_json: bool,
+) -> None:
+    """Show what happened, oldest first. An end or a loss comes with the summary of its run.
+
+    With --follow, --json prints one event a line.
+    """
+    if until is not None and following:
+        raise click.UsageError("--until cannot go with --follow")
+    if until is not None and since is not None and until < since:
+        raise click.UsageError("--until is before --since")
+    client = Client(url)
+    read = partial(client.events, worker=worker, source=source, kind=kinds, since=since)
+
+    def wanted(event: Event) -> bool:
+        return (until is None or event.time <= until) and (not search or search.casefold() in _searchable(event))
+
+    most = limit if limit is not None else sys.maxsize if since is not None else 0 if following else DEFAULT_LIMIT
+    if most == 0:
+        events, cursor, cut = [], read(cursor="now").cursor, False
+    elif most <= LARGEST_PAGE and until is None and not search:
+        page = read(newest=True, limit=most)
+        events, cursor, cut = page.events, page.cursor, page.more
+    else:
+        page = read(limit=LARGEST_PAGE)
+        events = list(filter(wanted, page.events))
+        while page.more and (until is None or page.events[0].time <= until):
+            page = read(cursor=page.cursor, limit=LARGEST_PAGE)
+            events += filter(wanted, page.events)
+        events, cursor, cut = events[-most:], page.cursor, len(events) > most
+    if following:
+        live = (event for page in follow(client, cursor, worker=worker, source=source, kind=kinds) for event in page)
+        _print_each(iter(events), as_json)
+        _print_each(filter(wanted, live), as_json)
+    elif as_json:
+        print_json(events)
+    else:
+        print_table(HEADER, map(cells, events))
+    if cut and limit is None:
+        click.echo(f"workerwatch: these are the newest {most}; --since or --limit gives more", err=True)
+
+
+def _print_each(events: Iterator[Event], as_json: bool) -> None:
+    for event in events:
+        click.echo(msgspec.json.encode(event) if as_json else line(event))
+
+
+def _searchable(event: Event) -> str:
+    task = event.task
+    about_task = (task.id, task.name, task.project, task.owner, task.queue) if task else ()
+    return "\n".join((event.worker, event.host, *about_task)).casefold()

@@ -1,0 +1,49 @@
+"""Events, and how runs ended, in words."""
+
+from workerwatch.cli.output import moment, percent, printable, size
+from workerwatch.durations import format_duration
+from workerwatch.wire import Ended, Event, RunSummary, Task
+
+HEADER = ("TIME", "WORKER", "EVENT", "TASK", "DETAILS")
+
+
+def cells(event: Event) -> tuple[str, ...]:
+    """One row under HEADER."""
+    if event.phase is not None:
+        details = f"{event.phase} (inferred)" if event.inferred else event.phase
+    elif event.summary is not None:
+        details = _summary(event.summary)
+    else:
+        details = f"on {event.host}" if event.host and event.kind in ("joined", "restarted", "duplicate") else ""
+    whose = "/".join(filter(None, (event.tenant, event.user)))
+    worker = f"{event.worker} ({whose})" if whose else event.worker
+    return moment(event.time), worker, event.kind, _task(event.task), details
+
+
+def line(event: Event) -> str:
+    """The same, for a stream, whose columns cannot be measured beforehand."""
+    return "  ".join(printable(cell) for cell in cells(event) if cell)
+
+
+def outcome(end: Ended | RunSummary) -> str:
+    """`failed, exit code 7`, with the signal and the message where there are any."""
+    parts = (end.reason, None if end.exit_code is None else f"exit code {end.exit_code}", end.signal, end.message)
+    return ", ".join(filter(None, parts))
+
+
+def _summary(run: RunSummary) -> str:
+    parts = [outcome(run)]
+    if run.started is not None and run.last_seen is not None:
+        parts.append(f"ran {format_duration(run.last_seen - run.started)} from {moment(run.started)}")
+    if run.peak_memory_bytes is not None:
+        parts.append(f"peak memory {size(run.peak_memory_bytes)}")
+    if run.mean_gpu_utilization is not None:
+        parts.append(f"mean GPU use {percent(run.mean_gpu_utilization)}")
+    return "; ".join(filter(None, parts))
+
+
+def _task(task: Task | None) -> str:
+    if task is None:
+        return ""
+    whose = ", ".join(filter(None, (task.project, task.owner)))
+    return f"{task.name or task.id} ({whose})".strip() if whose else task.name or task.id
