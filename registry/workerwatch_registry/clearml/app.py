@@ -2,8 +2,34 @@
 
 from aiohttp import web
 
+from workerwatch.errors import Refused, Unavailable, WorkerwatchError
+from workerwatch_registry.clearml.envelope import failure
+from workerwatch_registry.clearml.gateway import Gateway
+from workerwatch_registry.clearml.service import Service
+from workerwatch_registry.clearml.upstream import Upstream
+from workerwatch_registry.store.protocol import StoreError
 from workerwatch_registry.web.routing import Services
+
+_ENDPOINT = r"/{endpoint:[A-Za-z0-9_]+\.[A-Za-z0-9_]+}"
 
 
 def attach(app: web.Application, services: Services) -> None:
     """Add the ClearML routes, after the native ones."""
+    settings = services.settings
+    if settings.clearml_upstream:
+        upstream = Upstream(settings.clearml_upstream)
+        app.cleanup_ctx.append(upstream.connected)
+        answer = Gateway(services, upstream).handle
+    elif settings.clearml_strip_stats:
+        raise WorkerwatchError("--clearml-strip-stats needs --clearml-upstream")
+    else:
+        answer = Service(services).handle
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await answer(request)
+        except (Refused, Unavailable, StoreError) as error:
+            return failure(request, error, services.fleet.health)
+
+    app.router.add_route("*", _ENDPOINT, handle)
+    app.router.add_route("*", r"/v{version:[0-9]+(?:\.[0-9]+)?}" + _ENDPOINT, handle)

@@ -1,0 +1,37 @@
+"""Every endpoint that we answer, with the role that it needs."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from workerwatch_registry.clearml import arguments, charts, listing, writes
+from workerwatch_registry.web.credentials import Role
+
+LOGIN = "auth.login"
+
+
+class Endpoint(NamedTuple):
+    """The handler returns the reply's `data`."""
+
+    role: Role
+    arguments: type[Struct]
+    handler: Callable[[writes.Caller, Any], Awaitable[dict[str, Any]]]
+
+
+WRITES = {
+    "workers.register": Endpoint("report", arguments.Register, writes.register),
+    "workers.status_report": Endpoint("report", arguments.StatusReport, writes.status_report),
+    "workers.unregister": Endpoint("report", arguments.Unregister, writes.unregister),
+}
+CHARTS = {
+    "workers.get_stats": Endpoint("read", arguments.StatsRange, charts.get_stats),
+    "workers.get_activity_report": Endpoint("read", arguments.Range, charts.get_activity_report),
+    "workers.get_metric_keys": Endpoint("read", arguments.Workers, charts.get_metric_keys),
+}
+ENDPOINTS = {
+    **WRITES,
+    **CHARTS,
+    "workers.get_all": Endpoint("read", arguments.Filters, listing.get_all),
+    "workers.get_count": Endpoint("read", arguments.Filters, listing.get_count),
+}

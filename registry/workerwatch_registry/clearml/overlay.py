@@ -1,0 +1,69 @@
+"""A chart from two histories.
+
+With machine_stats stripped, the ClearML server has what came before the gateway and we have what came after,
+so a range that starts before our history is whole needs both.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from workerwatch.bridges.clearml.answers import Stats
+from workerwatch.bridges.clearml.readings import KEYS
+from workerwatch_registry.clearml import charts
+from workerwatch_registry.clearml.arguments import Range, StatsRange
+from workerwatch_registry.clearml.writes import Caller
+from workerwatch_registry.history.queries import Bucket
+
+
+class _Counts(Struct):
+    dates: list[int] = []
+    counts: list[int] = []
+
+
+async def on_top_of(theirs: dict[str, Any], caller: Caller, call: Any) -> dict[str, Any]:
+    """Our reply, with the server's numbers in the buckets where we have none."""
+    if isinstance(call, StatsRange):
+        return await _stats(_read(theirs, Stats), caller, call)
+    return await _activity(theirs, caller, call)
+
+
+def _read(data: object, kind: type[Any]) -> Any:
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError:
+        return kind()  # as when it has no Elasticsearch any more
+
+
+async def _activity(theirs: dict[str, Any], caller: Caller, call: Range) -> dict[str, Any]:
+    ours = await charts.get_activity_report(caller, call)
+    for name in ("total", "active"):
+        other = _read(theirs.get(name), _Counts)
+        counts = dict(zip(other.dates, other.counts, strict=False))
+        pairs = zip(ours[name]["dates"], ours[name]["counts"], strict=True)
+        ours[name]["counts"] = [max(count, counts.get(date, 0)) for date, count in pairs]
+    return ours
+
+
+async def _stats(theirs: Stats, caller: Caller, call: StatsRange) -> dict[str, Any]:
+    found = await charts.find_stats(caller, call)
+    asked = {item.key for item in call.items}
+    for worker in theirs.workers:
+        for point in worker.points():
+            if point.value and point.key in asked:
+                value = point.value / KEYS[point.key][1].per_base
+                device = point.device or 0 if call.split_by_variant else point.device
+                buckets = found[caller.sender.tenant, worker.worker][point.key][device]
+                # Marked by its class, so that their next aggregation goes into it but never into one of ours.
+                bucket = buckets.setdefault(point.time, _Theirs(value, 1, value, value))
+                if isinstance(bucket, _Theirs):
+                    setattr(bucket, _FIELDS.get(point.aggregation, "total"), value)
+    return await charts.stats_reply(caller, call, found)
+
+
+class _Theirs(Bucket):
+    pass
+
+
+_FIELDS = {"min": "least", "max": "greatest"}

@@ -1,0 +1,48 @@
+"""Answering ClearML's calls ourselves, with our own credentials."""
+
+from aiohttp import web
+
+from workerwatch.errors import Refused
+from workerwatch_registry.clearml import arguments, tokens
+from workerwatch_registry.clearml.endpoints import ENDPOINTS, LOGIN
+from workerwatch_registry.clearml.envelope import Code, Fault, reply
+from workerwatch_registry.clearml.writes import Caller
+from workerwatch_registry.model.updates import Sender
+from workerwatch_registry.web.bodies import read_body
+from workerwatch_registry.web.routing import Services
+
+_METHODS = frozenset(("GET", "POST", "PUT", "DELETE", "PATCH"))
+
+
+class Service:
+    """A stand-alone workers service."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._tokens = tokens.Tokens(services.credentials)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        """Answer one call."""
+        services, settings, name = self._services, self._services.settings, request.match_info["endpoint"]
+        if (endpoint := ENDPOINTS.get(name)) is None and name != LOGIN:
+            raise Fault(Code.ENDPOINT, f"{name}; this server answers {LOGIN} and {', '.join(ENDPOINTS)}")
+        if request.method not in _METHODS:
+            raise Refused(f"{request.method} is not allowed", 405)
+        services.origins.check(request)
+        # Here a GET can write, and a page's image or link sends no Origin.
+        if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+            raise Refused("requests from another origin are refused", 403)
+        login = self._tokens.identify(request)
+        who = login.who
+        if endpoint is None:
+            asked = arguments.parse(arguments.Login, request, await read_body(request, settings), settings)
+            token = tokens.issue(login, asked.expiration_sec or tokens.LIFETIME)
+            response = reply(request, {"token": token})
+            response.set_cookie(tokens.COOKIE, token, httponly=True, samesite="Strict", secure=request.secure)
+            return response
+        if endpoint.role not in who.roles:
+            raise Fault(Code.ROLE, f"credential {who.key!r} lacks the {endpoint.role} role")
+        call = arguments.parse(endpoint.arguments, request, await read_body(request, settings), settings)
+        sender = Sender(who.home, who.user, services.origins.address(request))
+        caller = Caller(services.fleet, sender, who.sees, request.headers.get("X-ClearML-Worker", ""))
+        return reply(request, await endpoint.handler(caller, call))

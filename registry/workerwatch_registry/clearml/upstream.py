@@ -1,0 +1,138 @@
+"""The real ClearML server behind a gateway."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import msgspec
+import structlog
+from aiohttp import web
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from workerwatch.errors import WorkerwatchError
+from workerwatch_registry.clearml.tokens import authorization
+
+log = structlog.get_logger()
+
+# These describe one connection, not the call.
+_HOP = ("Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "TE", "Trailer", "Upgrade")
+_LOOP_MARK = "X-Workerwatch-Gateway"
+
+
+class UpstreamError(Exception):
+    """The ClearML server gave no whole answer."""
+
+
+class Upstream:
+    """Passes calls on once each, with no cookies, redirects or decompression of its own."""
+
+    _session: aiohttp.ClientSession
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = URL(url.strip())
+        except ValueError:
+            parsed = URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host or parsed.user or parsed.query or parsed.fragment:
+            raise WorkerwatchError("--clearml-upstream must look like http://clearml.example:8008, without a login")
+        self._url = str(parsed).rstrip("/")
+        self._failing = False
+
+    async def connected(self, _: web.Application) -> AsyncIterator[None]:
+        """Hold the session for as long as the application runs."""
+        async with aiohttp.ClientSession(
+            # A kept connection may be closed under a call, and calls such as get_next_task cannot be repeated.
+            connector=aiohttp.TCPConnector(force_close=True, limit=0),
+            middlewares=(_once,),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            timeout=aiohttp.ClientTimeout(connect=10, sock_read=300),
+        ) as self._session:
+            yield
+
+    @asynccontextmanager
+    async def forward(
+        self, request: web.Request, address: str, body: bytes | None, *, plain: bool = False
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a call on, with `body` or else its own as a stream. `plain` asks for no compression."""
+        if _LOOP_MARK in request.headers:
+            raise UpstreamError("--clearml-upstream leads to a gateway, not to a ClearML server")
+        headers = _end_to_end(request.headers)
+        # aiohttp has decompressed the body already.
+        if headers.popall("Content-Encoding", None) or body is not None:
+            headers.popall("Content-Length", None)
+        for name in ("Host", "Expect", "X-Real-IP", *(("Accept-Encoding",) if plain else ())):
+            headers.popall(name, None)
+        # Of several headers or cookies, the server must check the one that we go on to believe.
+        if body is not None and (login := authorization(request)):
+            headers["Authorization"] = login
+        headers["X-Forwarded-For"], headers[_LOOP_MARK] = address, "1"
+        data = request.content if body is None and request.body_exists else body
+        async with self._send(request.method, request.rel_url.raw_path_qs, headers, data) as answer:
+            yield answer
+
+    async def login(self, header: str) -> str | None:
+        """The token that the server gives for an Authorization header, if it accepts that."""
+        headers = CIMultiDict({"Authorization": header, _LOOP_MARK: "1"})
+        async with self._send("GET", "/auth.login", headers, None) as answer:
+            token = data_of(await answer.read()).get("token") if answer.status == 200 else None
+        return token if isinstance(token, str) else None
+
+    @asynccontextmanager
+    async def _send(
+        self, method: str, path: str, headers: CIMultiDict[str], data: object
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = URL(self._url + path, encoded=True)
+        try:
+            async with self._session.request(method, url, headers=headers, data=data, allow_redirects=False) as answer:
+                self._failing = False
+                yield answer
+        except (aiohttp.ClientError, TimeoutError, UpstreamError, ValueError) as error:
+            if not self._failing:
+                log.error("clearml_upstream_failed", error=str(error) or type(error).__name__)
+            self._failing = True
+            raise UpstreamError("the ClearML server does not answer") from error
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Keeps aiohttp from repeating a GET that was cut off: in ClearML a GET may write."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectionError as error:
+        raise UpstreamError(str(error)) from error
+
+
+def _end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in (*_HOP, "Transfer-Encoding"):
+        kept.popall(name, None)
+    return kept
+
+
+def data_of(body: bytes) -> dict[str, Any]:
+    """The `data` of an envelope, or nothing."""
+    try:
+        return msgspec.json.decode(body, type=_Envelope).data
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return {}
+
+
+class _Envelope(msgspec.Struct):
+    data: dict[str, Any]
+
+
+async def relay(request: web.Request, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+    """Stream the server's answer to the caller, as it is."""
+    response = web.StreamResponse(status=answer.status, headers=_end_to_end(answer.headers))
+    try:
+        await response.prepare(request)
+        async for piece in answer.content.iter_any():
+            await response.write(piece)
+    except (aiohttp.ClientError, ConnectionError, TimeoutError):
+        # No proper ending, so that a cut answer cannot pass for a whole one.
+        if request.transport is not None:
+            request.transport.abort()
+    return response

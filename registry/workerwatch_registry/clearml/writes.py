@@ -1,0 +1,110 @@
+"""`register`, `status_report` and `unregister`, as patches."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from workerwatch.bridges.clearml.readings import KIND, REGISTER_TIMEOUT, REPORT_INTERVAL, host_of, readings
+from workerwatch.errors import Refused
+from workerwatch.wire import Ended, Report, Task
+from workerwatch_registry.clearml.arguments import Register, StatusReport, Tagged, Unregister
+from workerwatch_registry.clearml.envelope import Code, Fault
+from workerwatch_registry.fleet.service import Fleet
+from workerwatch_registry.model.records import Listed
+from workerwatch_registry.model.updates import Patch, Sender
+from workerwatch_registry.web.intake import check_message
+
+_LONGEST_TIMEOUT = 10**9
+_LAST_MILLISECOND = 10**14
+
+
+class Caller(Struct, gc=False):
+    """`sees` is the tenant that the caller reads, or None for all. `host` is what the client calls its machine.
+
+    A call that a ClearML server has `approved` is not held to our own rules on unknown ids and workers.
+    """
+
+    fleet: Fleet
+    sender: Sender
+    sees: str | None
+    host: str = ""
+    approved: bool = False
+
+
+async def register(caller: Caller, call: Register) -> dict[str, Any]:
+    """Replace the whole entry."""
+    timeout = call.timeout or REGISTER_TIMEOUT
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise Fault(Code.REGISTRATION, f"timeout must be from 0 to {_LONGEST_TIMEOUT} seconds")
+    queues = caller.fleet.view.tenants[caller.sender.tenant].queues
+    if unknown := await _unknown(caller, queues, call.queues or ()):
+        raise Fault(Code.QUEUE_ID, f"the directory has no queue {unknown[0]!r}")
+    changes = _lists(call) | {"timeout": float(timeout)}
+    await _apply(caller, Patch(call.worker, changes, _defaults(caller, call.worker), register=True))
+    return {}
+
+
+async def status_report(caller: Caller, call: StatusReport) -> dict[str, Any]:
+    """Take a heartbeat. The task is cleared when it is left out, and all else is kept."""
+    fleet = caller.fleet
+    known_only = not (caller.approved or fleet.settings.auto_register)
+    patch = Patch(call.worker, _lists(call), _defaults(caller, call.worker), known_only=known_only)
+    if call.task and await _unknown(caller, fleet.view.tenants[caller.sender.tenant].tasks, (call.task,)):
+        await _apply(caller, patch)  # it is alive all the same
+        raise Fault(Code.TASK_ID, f"the directory has no task {call.task!r}")
+    patch.changes["task"] = Task(call.task, queue=call.queue or "") if call.task else None
+    patch.changes["timestamp"] = call.timestamp / 1000 if 0 <= call.timestamp <= _LAST_MILLISECOND else None
+    if call.machine_stats is not None:
+        fields, impossible = readings(call.worker, call.machine_stats)
+        patch.changes |= fields
+        fleet.health.readings_dropped += impossible
+    await _apply(caller, patch)
+    return {}
+
+
+async def unregister(caller: Caller, call: Unregister) -> dict[str, Any]:
+    """Say goodbye. Agents do so twice."""
+    known_only = not (caller.approved or caller.fleet.settings.auto_unregister)
+    await _apply(caller, Patch(call.worker, {"ended": Ended()}, known_only=known_only), Code.NOT_REGISTERED)
+    return {}
+
+
+async def touch(caller: Caller, call: Unregister) -> None:
+    """Note that a registered worker lives, and nothing else."""
+    await _apply(caller, Patch(call.worker, {}, known_only=True))
+
+
+def _lists(call: Tagged) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if call.queues:
+        changes["queues"] = tuple(dict.fromkeys(call.queues))
+    if call.tags is not None:
+        changes["tags"] = call.tags
+    if call.system_tags is not None:
+        changes["system_tags"] = call.system_tags
+    return changes
+
+
+def _defaults(caller: Caller, worker: str) -> dict[str, Any]:
+    host = host_of(worker) or (caller.host if caller.host.isprintable() else "")
+    return {"kind": KIND, "host": host, "interval": REPORT_INTERVAL, "timeout": float(REGISTER_TIMEOUT)}
+
+
+async def _unknown(caller: Caller, listed: dict[str, Listed], ids: Iterable[str]) -> list[str]:
+    if caller.approved or not caller.fleet.settings.known_ids_only or all(one in listed for one in ids):
+        return []
+    await caller.fleet.ready()  # another replica may have just been told
+    return [one for one in ids if one not in listed]
+
+
+async def _apply(caller: Caller, patch: Patch, when_absent: Code = Code.WORKER_ID) -> None:
+    fleet = caller.fleet
+    check_message(Report(patch.worker, **(patch.defaults | patch.changes)), fleet.settings, [])
+    try:
+        await fleet.update_one(caller.sender, patch)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        raise Fault(when_absent, str(refusal)) from None
+    fleet.health.accepted += 1
