@@ -87,7 +87,8 @@ async def get_activity(call: Call) -> Activity:
     found = await fleet.history.activity(call.who.sees, call.query.worker, first, last, step)
     complete_from = await fleet.history.complete_from(fleet.now())
     times = range(first, last, step)
-    counts = [found.get(time, (0, 0) if time >= complete_from else (None, None)) for time in times]
+    zero_from = complete_from if call.services.settings.history else math.inf
+    counts = [found.get(time, (0, 0) if time >= zero_from else (None, None)) for time in times]
     return Activity(list(times), [total for total, _ in counts], [busy for _, busy in counts], step, complete_from)
 
 

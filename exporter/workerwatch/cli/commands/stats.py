@@ -1,0 +1,114 @@
+"""`workerwatch stats`."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from time import time
+
+import click
+
+from workerwatch.cli.options import Duration, Moment, json_option, option, url_option
+from workerwatch.cli.output import ABSENT, moment, percent, print_json, print_table, size
+from workerwatch.client import Client
+from workerwatch.wire import Activity, KnownMetrics, Stats
+
+_UNITS = {"_celsius": "°C", "_watts": "W"}
+
+
+@click.command()
+@click.argument("workers", nargs=-1)
+@url_option
+@option("--metric", multiple=True, help="Repeat for several (default all); --list names them.")
+@option("--since", type=Moment(), help="How long ago, or a date and time (default an hour before the end).")
+@option("--until", type=Moment(), help="Likewise (default now).")
+@option("--step", type=Duration(), help="The length of a bucket (default one that gives up to 120).")
+@option("--per-device", is_flag=True, help="A series for each GPU, CPU or sensor.")
+@option("--activity", is_flag=True, help="Count the workers that reported, and those with a task.")
+@option("--list", "list_metrics", is_flag=True, help="Name the metrics that have samples.")
+@option("--csv", "as_csv", is_flag=True, help="Print CSV, in base units and UTC.")
+@json_option
+def command(
+    workers: tuple[str, ...],
+    url: str | None,
+    metric: tuple[str, ...],
+    since: float | None,
+    until: float | None,
+    step: float | None,
+    per_device: bool,
+    activity: bool,
+    list_metrics: bool,
+    as_csv: bool,
+    as_json: bool,
+) -> None:
+    """Print the history of these workers, or of all: average, least and greatest per bucket."""
+    if as_csv and as_json:
+        raise click.UsageError("give --csv or --json, not both")
+    if activity and (workers or metric or per_device or list_metrics):
+        raise click.UsageError("--activity counts the whole fleet, and takes only --since, --until and --step")
+    if since is not None and since >= (time() if until is None else until):
+        raise click.UsageError("--since must be before --until, which is now unless it is given")
+    client = Client(url, timeout=120)
+    answer: Stats | Activity | KnownMetrics
+    if list_metrics:
+        answer = client.known_metrics(workers)
+    elif activity:
+        answer = client.activity(start=since, end=until, step=step)
+    else:
+        answer = client.stats(workers, metrics=metric, start=since, end=until, step=step, per_device=per_device)
+    if as_json:
+        print_json(answer)
+        return
+    header, rows = _table(answer, exact=as_csv)
+    if as_csv:
+        _print_csv(header, rows)
+    else:
+        print_table([name.upper() for name in header], rows)
+    note = f"history is whole from {moment(answer.complete_from)}; before that, a gap may mean that nothing was kept"
+    click.echo(f"workerwatch: {'' if rows else 'no samples; '}{note}", err=True)
+
+
+def _table(answer: Stats | Activity | KnownMetrics, *, exact: bool) -> tuple[list[str], list[list[str]]]:
+    when, absent = (_utc, "") if exact else (moment, ABSENT)
+    if isinstance(answer, KnownMetrics):
+        return ["metric"], [[name] for name in answer.metrics]
+    if isinstance(answer, Activity):
+        buckets = zip(answer.times, answer.total, answer.busy, strict=True)
+        rows = [[when(start), *(absent if n is None else str(n) for n in counts)] for start, *counts in buckets]
+        return ["time", "total", "busy"], rows
+    # A program gets the same columns every time, and a person only those that say something.
+    names = ["tenant", "user", "worker", "metric", "device"]
+    if not exact:
+        varied = {name for name in ("tenant", "user") if len({getattr(one, name) for one in answer.series}) > 1}
+        varied |= {"worker", "metric", *("device" for one in answer.series if one.device is not None)}
+        names = [name for name in names if name in varied]
+    rows = []
+    for series in answer.series:
+        labels = [absent if (label := getattr(series, name)) is None else str(label) for name in names]
+        if exact:
+            labels = [_inert(label) for label in labels]
+        for start, *values in zip(series.times, series.avg, series.min, series.max, strict=True):
+            rows.append([when(start), *labels, *(f"{v:.15g}" if exact else _human(series.metric, v) for v in values)])
+    return ["time", *names, "avg", "min", "max"], rows
+
+
+def _human(metric: str, value: float) -> str:
+    if metric.endswith("_ratio"):
+        return percent(value)
+    if "_bytes" in metric:
+        return size(value) + ("/s" if metric.endswith("_per_second") else "")
+    return f"{value:.0f} {_UNITS[unit]}" if (unit := metric[metric.rfind("_") :]) in _UNITS else f"{value:g}"
+
+
+def _utc(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat().replace("+00:00", "Z")
+
+
+def _inert(text: str) -> str:
+    """Workers choose their own ids, and a spreadsheet runs a cell that begins like a formula."""
+    return f"'{text}" if text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@")) else text
+
+
+def _print_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    # Quoted throughout: where the separator is a semicolon, one inside an id would begin a new cell.
+    csv.writer(sys.stdout, quoting=csv.QUOTE_ALL).writerows((header, *rows))
