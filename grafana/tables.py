@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from grafana_foundation_sdk.builders import table as builder
 from grafana_foundation_sdk.builders.common import TableSortByFieldState
-from grafana_foundation_sdk.models import common, dashboard
+from grafana_foundation_sdk.models import common, dashboard, units
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from grafana.looks import COUNT, Look
@@ -100,7 +100,7 @@ def _properties(column: Column) -> Iterator[dashboard.DynamicConfigValue]:
     if column.width:
         yield setting("custom.width", column.width)
     if isinstance(column, Text):
-        yield setting("unit", "string")  # or an id such as 0042 would be shown as a number
+        yield setting("unit", units.String)  # or an id such as 0042 would be shown as a number
         if column.opens:
             url = f"/d/workerwatch-{column.opens}?var-{column.label}=${{__value.raw:percentencode}}&{_KEPT}"
             yield setting("links", [{"title": f"Open this {column.label}", "url": url}])

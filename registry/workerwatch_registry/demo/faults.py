@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from workerwatch.wire import Allocation, Ended, Gpu, Observation, ProbeError, Report, Task, Xid
 from workerwatch_registry.demo import script
-from workerwatch_registry.demo.machines import A100, CPU, GIB, H100, L4, Machine, disk
+from workerwatch_registry.demo.machines import A100, CPU, GIB, H100, Machine, disk
 from workerwatch_registry.demo.script import BEAT, HOUR, MINUTE, TAG, Actor, Message, Moment
 
 # Turns a healthy report into what the faulty machine sends instead.

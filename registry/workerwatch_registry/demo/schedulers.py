@@ -80,9 +80,11 @@ def _pilot(slot: int, moment: Moment) -> Iterator[Message]:
     name, resource = _numbered("pilot", moment, number), ("demo-cluster", "demo-cloud")[number % 2]
     wait = 3 * MINUTE if resource == "demo-cluster" else MINUTE
     seen = Observation(name, source=MANAGER, kind="pilot", request=_request(resource, 4, "demo-pilots"))
-    if into < wait or moment.t == 0:
+    if into < wait:
         yield replace(seen, phase=_LAUNCH[min(into // (2 * BEAT), len(_LAUNCH) - 1)])
-    if into >= wait:
+    else:
+        if moment.t == 0:  # it started before the demo did, so its wait is unknown rather than 0
+            yield replace(seen, phase="PMGR_ACTIVE")
         report = Machine(name, A100, range(4), "demo-pilots", (script.PROTEINS,), kind="pilot").report(moment)
         left = period - BEAT - into
         yield replace(report, deadline=moment.now + left / moment.speed, ended=None if left else Ended("walltime"))
@@ -98,9 +100,9 @@ def _batch(slot: int, moment: Moment) -> Iterator[Message]:
     number, into = _turn(moment, slot, 2, period)
     name = _numbered("batch", moment, number)
     seen = Observation(name, source=BRIDGE, kind="batch", request=_request("demo-grid", 0, "demo-grid"))
-    if into < wait or moment.t == 0:
+    if into < wait:
         yield replace(seen, phase="submitted", task_counts={"waiting": tasks})
-    if into >= wait:
+    else:
         done = tasks * (into - wait) // (period - BEAT - wait)
         running, failed = min(16, tasks - done), done // 40
         counts = {"waiting": tasks - done - running, "running": running, "finished": done - failed, "failed": failed}

@@ -1,0 +1,146 @@
+"""An hour whose every sample is scripted, for exact answers and for what the demo cannot act out."""
+
+import subprocess
+
+import pytest
+from pytest import approx  # noqa: PT013 - used throughout
+
+from tests.dashboards.viewer import NAMES, Span, Viewer
+from tests.support.processes import program
+from tests.support.servers import Prometheus
+
+START, MINUTES = 1_700_000_000, 60
+
+
+class Loaded(Prometheus):
+    """A Prometheus that scrapes nothing and holds these series: by name and labels, a function of the minute."""
+
+    def __init__(self, folder, series):
+        super().__init__(folder, config={"scrape_configs": []})
+        lines = [
+            f"{name} {value} {START + 60 * minute}\n"
+            for name, function in sorted(series.items())
+            for minute in range(MINUTES + 1)
+            if (value := function(minute)) is not None
+        ]
+        home = self.log.parent
+        (home / "samples").write_text("".join(lines) + "# EOF\n")
+        load = [program("promtool"), "tsdb", "create-blocks-from", "openmetrics", home / "samples", home / "data"]
+        subprocess.run(load, check=True, capture_output=True)
+
+
+def script():
+    series = {}
+
+    def add(replicas, metric, value, **labels):
+        for replica in replicas:
+            text = ",".join(f'{name}="{text}"' for name, text in {"job": "ww", "instance": replica, **labels}.items())
+            name = metric if metric == "up" else f"workerwatch_{metric}"
+            series[f"{name}{{{text}}}"] = value if callable(value) else lambda _: value
+
+    # Replica c is cut off from the store and remembers an old fleet. Replica d stopped answering.
+    add("ab", "store_up", 1)
+    add("c", "store_up", 0)
+    add("d", "store_up", lambda minute: 1 if minute < 30 else None)
+    add("d", "up", lambda minute: int(minute < 30))
+    add("c", "workers", 900, state="alive", tenant="red")
+    add("c", "worker_state", 1, worker="ghost", state="lost", tenant="red")
+    add("ab", "workers", 2, state="alive", tenant="red")
+    add("ab", "workers", 1, state="alive", tenant="blue")
+    # One id under three identities.
+    for tenant, user, cpu in (("red", "ops", 0.1), ("red", "ci", 0.2), ("blue", "ops", 0.3)):
+        who = {"worker": "w", "tenant": tenant, "user": user}
+        add("ab", "worker_state", 1, state="alive", **who)
+        add("ab", "worker_busy", 1, **who)
+        add("ab", "worker_info", 1, **who)
+        add("ab", "cpu_utilization_ratio", lambda minute, cpu=cpu: cpu * (1 + minute % 2), **who)
+        # The two of tenant red share a card, and the replicas have caught a change of task from either side.
+        add("ab", "gpu_info", 1, gpu="0", uuid=f"GPU-{tenant}", **who)
+        add("ab", "gpu_failed", 1, gpu="0", **who)
+        add("a", "worker_task_info", 1, task="t1", **who)
+        add("b", "worker_task_info", 1, task="t2", **who)
+    # Four cards for the hour, one of them idle, at 1 kW together. The store lost its counters at half time.
+    payer = {"tenant": "red", "project": "p", "owner": "o"}
+    for metric, rate in (("allocated_seconds", 4), ("busy_seconds", 3), ("idle_seconds", 1), ("energy_joules", 1000)):
+        add(
+            "ab",
+            f"gpu_{metric}_total",
+            lambda m, r=rate: 10**6 + 60 * r * m if m <= 30 else None,
+            generation="1",
+            **payer,
+        )
+        add(
+            "ab",
+            f"gpu_{metric}_total",
+            lambda m, r=rate: 60 * r * (m - 30) if m >= 30 else None,
+            generation="2",
+            **payer,
+        )
+    for number in range(30):
+        add("ab", "queue_live_workers", number, queue=f"q{number}", tenant="red")
+        add(
+            "ab",
+            "queue_waiting_tasks",
+            lambda m, n=number: 100 + n if m == 2 * n + 1 else 0,
+            queue=f"q{number}",
+            tenant="red",
+        )
+    return series
+
+
+@pytest.fixture(scope="module")
+def hour(tmp_path_factory):
+    with Loaded(tmp_path_factory.mktemp("scripted"), script()) as prometheus:
+        yield Span(prometheus, START, START + 60 * MINUTES, scrape_interval=60)
+
+
+def test_every_query_survives_replicas_that_disagree(hour):
+    for name in NAMES:
+        viewer = Viewer(hour, name)
+        for title in viewer.panels:
+            assert len(viewer.results(title)) == len(viewer.panels[title]["targets"])
+    assert [row["Task"] in ("t1", "t2") for row in Viewer(hour, "fleet").rows("Workers")] == [True] * 3
+
+
+def test_a_replica_without_its_store_is_not_believed(hour):
+    fleet = Viewer(hour, "fleet")
+    assert (fleet.number("Registry"), fleet.number("Alive"), fleet.rows("Needs attention")) == ("Working", 3, [])
+    statuses = {name: row["Status"] for name, row in Viewer(hour, "registry").by("Replicas", "Replica").items()}
+    assert statuses == {"a": "Working", "b": "Working", "c": "Store down", "d": "Unreachable"}
+
+
+def test_without_any_replica_there_are_no_zeros(hour):
+    fleet = Viewer(Span(hour.prometheus, hour.end + 3600, hour.end + 7200, scrape_interval=60), "fleet")
+    assert {title: fleet.content(title) for title in fleet.panels if fleet.content(title) not in (None, [], {})} == {
+        "Registry": "Unreachable"
+    }
+
+
+def test_tenants_and_users_are_kept_apart(hour):
+    fleet = Viewer(hour, "fleet")
+    assert fleet.options["tenant"] == ["blue", "red"]
+    cpu = {(row["Tenant"], row["User"]): row["CPU"] for row in fleet.rows("Workers")}
+    assert cpu == {("red", "ops"): 0.1, ("red", "ci"): 0.2, ("blue", "ops"): 0.3}
+    blue = Viewer(hour, "fleet", tenant=["blue"])
+    assert (blue.number("Alive"), len(blue.rows("Workers"))) == (1, 1)
+
+
+def test_the_statistic_is_taken_within_each_step(hour):
+    least, mean, most = (Viewer(hour, "worker", stat=stat).lines("CPU") for stat in ("min", "avg", "max"))
+    assert least == {"w ops red": 0.1, "w ci red": 0.2, "w ops blue": 0.3}
+    assert most == {name: 2 * value for name, value in least.items()}
+    assert all(least[name] < mean[name] < most[name] for name in least)
+
+
+def test_a_shared_card_in_trouble_counts_once(hour):
+    assert Viewer(hour, "gpu-health").number("Cards in trouble") == 2
+
+
+def test_accounts_add_up_across_replicas_and_generations(hour):
+    [row] = Viewer(hour, "waste").rows("By project")
+    figures = {"Allocated GPU-hours": 4, "Busy GPU-hours": 3, "Idle GPU-hours": 1, "Idle share": 0.25, "Energy": 1}
+    assert row == approx({"Project": "p", "Tenant": "red", **figures}, rel=0.02)
+
+
+def test_a_graph_keeps_to_ten_series_although_the_leaders_change(hour):
+    assert Viewer(hour, "queues").lines("Depth").keys() == {f"q{number} red" for number in range(20, 30)}
