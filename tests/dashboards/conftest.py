@@ -7,9 +7,10 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from tests.dashboards.viewer import Span
-from tests.support.processes import WORKERWATCH, Process, wait_until
+from tests.support.processes import ROOT, WORKERWATCH, Process, wait_until
 from tests.support.servers import Prometheus, Redis, Registry
 
 ODD_IDS = ("n1.site:gpu0,1", "n1.site:gpu0", "n1xsite:gpu0", "a+b(1)", 'say "hi"} & \\ go/on', "0042", "nœud|7")
@@ -25,6 +26,15 @@ def _job(name, replicas, **parameters):
         "params": {key: [str(value)] for key, value in parameters.items()},
         "static_configs": [{"targets": targets, "labels": one} for one in labels],
     }
+
+
+def _rules(folder):
+    """The shipped rules, evaluated more often."""
+    rules = yaml.safe_load((ROOT / "docker/prometheus/workerwatch.rules.yml").read_text())
+    for group in rules["groups"]:
+        group["interval"] = "2s"
+    (folder / "rules.yml").write_text(yaml.safe_dump(rules))
+    return str(folder / "rules.yml")
 
 
 def _scraped_after(prometheus, moment, store_up):
@@ -90,7 +100,7 @@ def recording(tmp_path_factory):
             _job("sharded", replicas, shards=2),
             _job("full", replicas[:1], detail="full"),
         ]
-        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}
+        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs, "rule_files": [_rules(folder)]}
         prometheus = stack.enter_context(Prometheus(folder, config=config))
         for number, worker in enumerate(ODD_IDS, 1):
             replicas[1].report(worker, interval=600, timeout=3600, cpu={"utilization": number / 10})

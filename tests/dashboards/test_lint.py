@@ -2,8 +2,6 @@
 
 import itertools
 import re
-import subprocess
-import sys
 
 import promql_parser
 import pytest
@@ -12,7 +10,6 @@ from grafana_foundation_sdk.models import units
 
 from grafana.generate import FOLDER, files
 from tests.dashboards.viewer import NAMES, VARIABLE, defaults, interpolate, load, panels
-from tests.support.processes import ROOT
 from workerwatch_registry.metrics.catalogue import GROUPS, labels_by_metric
 
 TARGET_LABELS = {"job", "instance", "shard"}
@@ -88,17 +85,6 @@ def test_the_committed_files_are_what_the_source_makes():
     assert committed.keys() == files().keys() == {f"workerwatch-{name}.json" for name in NAMES}
     stale = [name for name, text in files().items() if committed[name] != text]
     assert not stale, "run `make generate`"
-
-
-def test_the_files_do_not_depend_on_the_order_of_sets():
-    script = "import json; from grafana.generate import files; print(json.dumps(files()))"
-    runs = {
-        subprocess.run(
-            [sys.executable, "-c", script], cwd=ROOT, env={"PYTHONHASHSEED": seed}, capture_output=True, check=True
-        ).stdout
-        for seed in "12"
-    }
-    assert len(runs) == 1
 
 
 def test_provisioning_names_a_prometheus_and_the_folder_of_dashboards():

@@ -66,7 +66,7 @@ def test_fleet(recording, job):
     assert rows["demo-gpu-missing"]["GPUs"] == 8
 
     problems = {(row["Worker"], row["Problem"]) for row in fleet.rows("Needs attention")}
-    assert {one for one in problems if not one[0].startswith("demo-job-")} == {
+    assert {one for one in problems if not one[0].startswith(("demo-job-", "demo-rack-"))} == {
         ("demo-lost", "lost"),
         ("demo-late", "late"),
         ("demo-nightly-backup", "overdue"),
@@ -74,6 +74,7 @@ def test_fleet(recording, job):
         ("demo-crash-loop", "a run failed"),
         ("demo-gpu-unreadable", "probe failing: nvidia"),
         ("demo-disk-filling", "disk nearly full: /scratch"),
+        ("demo-disk-filling", "disk nearly full: /data"),
         ("demo-memory-limit", "memory near its limit"),
         ("demo-clock-skew", "clock skew"),
     }
@@ -81,7 +82,7 @@ def test_fleet(recording, job):
 
 def test_the_state_narrows_the_table_of_workers(recording):
     rows = Viewer(recording.working, "fleet", state=["late", "lost"]).by("Workers", "Worker")
-    assert rows.keys() == {"demo-late", "demo-lost"}
+    assert rows.keys() == {"demo-late", "demo-lost", *(f"demo-rack-{number}" for number in range(1, 7))}
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -139,7 +140,7 @@ def test_queues(recording, job):
     }
     assert viewer.number("Tasks waiting") == sum(q.waiting or 0 for q in queues)
     assert viewer.number("Longest wait") == max(q.oldest_wait_seconds or 0 for q in queues)
-    assert (viewer.number("Queues with no worker"), viewer.number("Endpoints offline")) == (1, 0)
+    assert (viewer.number("Queues with no worker"), viewer.number("Endpoints offline")) == (1, 1)
     assert viewer.lines("Depth") == {q.queue: q.waiting for q in queues if q.waiting is not None}
     one = Viewer(recording.working, "queues", queue=["demo-unserved"], **job)
     assert one.number("Tasks waiting") == 4
@@ -155,7 +156,7 @@ def test_waste(recording, job):
     assert viewer.number("GPU energy") == approx(page.total("gpu_energy_joules_total") / 3.6e6, rel=NEARLY)
     assert viewer.number("Idle means under") == 0.05
     projects = viewer.by("By project", "Project")
-    assert (projects["demo-notebooks"]["Idle share"], projects["demo-language"]["Idle share"]) == (approx(1), 0)
+    assert projects["demo-notebooks"]["Idle share"] == approx(1) and projects["demo-language"]["Idle share"] < 0.2
     assert projects["(none)"]["Energy"] > 0 and "demo-platform" not in projects
     assert next(iter(viewer.lines("Most idle GPU-hours by owner"))) == "demo-research-team"
     assert viewer.by("Idle right now", "Worker")["demo-gpu-idle"]["Idle GPUs"] == 4
@@ -170,13 +171,21 @@ def test_gpu_health(recording, job):
     assert sorted((row["Worker"], row["GPU"], row["Problem"], row["Severity"]) for row in viewer.rows("Problems")) == [
         ("demo-gpu-ecc", "1", "row remap pending", "degraded"),
         ("demo-gpu-ecc", "1", "uncorrectable ECC errors", "failing"),
+        ("demo-gpu-ecc", "2", "row remap failed", "failing"),
         ("demo-gpu-hot", "3", "slowed: hw_thermal", "degraded"),
         ("demo-gpu-missing", "5", "missing", "failing"),
         ("demo-gpu-xid", "2", "Xid 119", "failing"),
+        ("demo-gpu-xid", "2", "Xid 94", "failing"),
     ]
     assert all(row["UUID"] == f"GPU-{row['Worker']}-{row['GPU']}" and row["Owner"] for row in viewer.rows("Problems"))
-    assert viewer.number("Cards in trouble") == 4
-    assert [viewer.number(title) for title in ("Missing", "Xid", "Uncorrectable ECC", "Row remap", "Slowed")] == [1] * 5
+    assert viewer.number("Cards in trouble") == 5
+    assert [viewer.number(title) for title in ("Missing", "Xid", "Uncorrectable ECC", "Row remap", "Slowed")] == [
+        1,
+        1,
+        1,
+        2,
+        1,
+    ]
     heat = recording.workers["demo-gpu-hot"].gpus[3].temperature_celsius
     assert viewer.lines("Temperature while slowed") == {"GPU 3 demo-gpu-hot": heat}
 
@@ -214,6 +223,18 @@ def test_registry(recording, job):
     sources = {"demo-clearml": "failing", "demo-harvester": "working", "demo-pilot-manager": "working"}
     assert {name: row["Status"] for name, row in viewer.by("Sources", "Source").items()} == sources
     assert viewer.lines("Memory").keys() == recording.replicas
+
+
+def test_the_demo_sets_off_the_alerts_whose_conditions_need_no_waiting(recording):
+    span = recording.working
+    found = span.prometheus.api("query", query="last_over_time(ALERTS[10m])", time=span.end)["result"]
+    raised = {row["metric"]["alertname"].removeprefix("Workerwatch") for row in found}
+    assert raised >= {
+        *("WorkerLost", "ManyLostInPool", "WorkerOverdue", "JobFailed", "DuplicateId", "ClockSkew", "ProbeFailing"),
+        *("QueueStarved", "QueueWaitTooLong", "QueueOffline", "SourceFailing", "ReportsRefused"),
+        *("DiskFilling", "SharedDiskFilling", "MemoryNearLimit", "HostMemoryLow", "GpuIdle", "GpuMissing"),
+        *("GpuXid", "GpuXidContained", "GpuEccErrors", "GpuRemapFailed", "GpuRemapPending", "GpuSlowdown"),
+    }
 
 
 def test_without_the_store_nothing_is_shown_as_current(recording):

@@ -139,7 +139,8 @@ def test_a_shared_card_in_trouble_counts_once(hour):
 def test_accounts_add_up_across_replicas_and_generations(hour):
     [row] = Viewer(hour, "waste").rows("By project")
     figures = {"Allocated GPU-hours": 4, "Busy GPU-hours": 3, "Idle GPU-hours": 1, "Idle share": 0.25, "Energy": 1}
-    assert row == approx({"Project": "p", "Tenant": "red", **figures}, rel=0.02)
+    assert (row.pop("Project"), row.pop("Tenant")) == ("p", "red")
+    assert row == approx(figures, rel=0.04)  # increase() reaches half a scrape beyond each generation
 
 
 def test_a_graph_keeps_to_ten_series_although_the_leaders_change(hour):

@@ -45,7 +45,7 @@ def hour():
         ("demo-gpu-xid", lambda r, t: 0 <= BEGAN + t - r.gpus[2].xids[0].timestamp < 10 * MINUTE),
         ("demo-gpu-ecc", lambda r, _: r.gpus[1].ecc_uncorrected_errors),
         ("demo-gpu-hot", lambda r, _: "hw_thermal" in r.gpus[3].throttle_reasons),
-        ("demo-pilot-stuck", lambda seen, _: seen.phase == "PMGR_ACTIVE_PENDING"),
+        ("demo-pilot-stuck", lambda seen, _: seen.phase == "PMGR_LAUNCHING"),
         ("demo-finetune", lambda queue, _: queue.oldest_wait_seconds > HOUR),
         ("demo-unserved", lambda queue, _: queue.waiting > 0),
         ("demo-clearml", lambda source, t: source.error or t == 0),

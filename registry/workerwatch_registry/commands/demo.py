@@ -64,8 +64,11 @@ def command(workers: int, speed: int, url: str | None, **given: Any) -> None:
         run_process(settings, _aimed(Client(url, timeout=30), workers, speed))
 
 
-# The demo's own registry always has this machine's agent.
+# The demo's own registry always has this machine's agent, and its default store is not that of `serve`.
 command.params = [parameter for parameter in command.params if parameter.name != "with_agent"]
+for _parameter in command.params:
+    if isinstance(_parameter, click.Option) and _parameter.name == "data_dir":
+        _parameter.help = "Store in this folder, with SQLite (default a temporary one)."
 
 
 async def _with_own_registry(settings: Settings, workers: int, speed: int) -> None:

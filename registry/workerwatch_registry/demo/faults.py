@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workerwatch.wire import Allocation, Ended, Gpu, Observation, ProbeError, Report, Task, Xid
+from workerwatch.wire import Allocation, Ended, Gpu, Memory, Observation, ProbeError, Report, Task, Xid
 from workerwatch_registry.demo import script
-from workerwatch_registry.demo.machines import A100, CPU, GIB, H100, Machine, disk
+from workerwatch_registry.demo.machines import A100, CPU, GIB, H100, L4, Machine, disk
 from workerwatch_registry.demo.script import BEAT, HOUR, MINUTE, TAG, Actor, Message, Moment
 
 # Turns a healthy report into what the faulty machine sends instead.
 Fault = Callable[[Report, Moment], Iterator[Report]]
 
+RACK = 6
 MISCONFIGURED = "demo-misconfigured"
 
 
@@ -46,12 +47,17 @@ def _stalled(report: Report, _: Moment) -> Iterator[Report]:
 
 def _disk_filling(report: Report, moment: Moment) -> Iterator[Report]:
     left = 1 - (moment.t + HOUR) % (4 * HOUR) / (4 * HOUR)
-    yield replace(report, disks=(report.disks[0], disk("/scratch", "work", 0.035 * left)))
+    shared = replace(disk("/data", "work", 0.04), share="demo-storage:/data")
+    yield replace(report, disks=(report.disks[0], disk("/scratch", "work", 0.035 * left), shared))
 
 
 def _memory_near_limit(report: Report, moment: Moment) -> Iterator[Report]:
     share = 0.975 + 0.01 * script.drift(moment.t, 0.5)
     yield replace(report, allocation=Allocation(16, 14.2, 64 * GIB, round(64 * GIB * share)))
+
+
+def _host_memory_low(report: Report, _: Moment) -> Iterator[Report]:
+    yield replace(report, allocation=None, memory=Memory(378 * GIB, 6 * GIB, 384 * GIB))
 
 
 def _clock_ahead(report: Report, moment: Moment) -> Iterator[Report]:
@@ -73,11 +79,13 @@ def _gpu_missing(report: Report, _: Moment) -> Iterator[Report]:
 
 def _xid(report: Report, moment: Moment) -> Iterator[Report]:
     count = (max(0, moment.t) + MINUTE) // (5 * MINUTE)
-    yield _card(2, report, xids=(Xid(119, count + 1, moment.began + (count * 5 * MINUTE - MINUTE) / moment.speed),))
+    last = moment.began + (count * 5 * MINUTE - MINUTE) / moment.speed
+    yield _card(2, report, xids=(Xid(119, count + 1, last), Xid(94, count + 1, last)))
 
 
 def _bad_memory(report: Report, _: Moment) -> Iterator[Report]:
-    yield _card(1, report, ecc_uncorrected_errors=2, remapped_rows=3, remap_pending=True)
+    report = _card(1, report, ecc_uncorrected_errors=2, remapped_rows=3, remap_pending=True)
+    yield _card(2, report, ecc_corrected_errors=1840, remapped_rows=8, remap_failed=True)
 
 
 def _overheating(report: Report, moment: Moment) -> Iterator[Report]:
@@ -116,7 +124,7 @@ def with_blackouts(pool: list[Machine]) -> list[Actor]:
 
 
 def troubled() -> list[Actor]:
-    """One worker for each fault, named after it."""
+    """One worker for each fault, named after it, and a rack that goes dark together."""
     train, tune = (
         (H100, range(8), "demo-train", (script.LANGUAGE,)),
         (A100, range(4), "demo-finetune", (script.VISION,)),
@@ -128,6 +136,7 @@ def troubled() -> list[Actor]:
         (Machine("demo-stalled", *train), _stalled),
         (Machine("demo-disk-filling", *plain), _disk_filling),
         (Machine("demo-memory-limit", *tune), _memory_near_limit),
+        (Machine("demo-memory-low", *plain), _host_memory_low),
         (Machine("demo-clock-skew", *plain), _clock_ahead),
         (Machine("demo-duplicate", *plain), _duplicate),
         (Machine("demo-gpu-missing", *train), _gpu_missing),
@@ -136,5 +145,6 @@ def troubled() -> list[Actor]:
         (Machine("demo-gpu-hot", *tune), _overheating),
         (Machine("demo-gpu-unreadable", *tune), _unreadable),
     ]
+    cast += ((Machine(f"demo-rack-{n + 1}", L4, range(1), "demo-edge", (script.SPEECH,)), _lost) for n in range(RACK))
     idle = Machine("demo-gpu-idle", A100, range(4), "demo-interactive", (script.NOTEBOOKS,))
     return [*(_afflicted(machine, fault) for machine, fault in cast), idle, _nightly, _misconfigured]

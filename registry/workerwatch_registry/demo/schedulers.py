@@ -92,7 +92,7 @@ def _pilot(slot: int, moment: Moment) -> Iterator[Message]:
 
 def _stuck_pilot(moment: Moment) -> Iterator[Message]:
     request = _request("demo-cluster", 64, "demo-pilots")
-    yield Observation("demo-pilot-stuck", source=MANAGER, kind="pilot", phase="PMGR_ACTIVE_PENDING", request=request)
+    yield Observation("demo-pilot-stuck", source=MANAGER, kind="pilot", phase="PMGR_LAUNCHING", request=request)
 
 
 def _batch(slot: int, moment: Moment) -> Iterator[Message]:
@@ -123,6 +123,7 @@ def _queues(scale: float, moment: Moment) -> Iterator[Message]:
         swell = 1 + 0.6 * drift(t, script.chance(name))
         yield QueueEntry(name, waiting=round(depth * swell * scale), oldest_wait_seconds=round(wait * swell))
     yield QueueEntry("demo-finetune", waiting=round(37 * scale) + 1, oldest_wait_seconds=5 * HOUR + t % HOUR)
+    yield QueueEntry("demo-endpoint-offline", waiting=0, online=False)
     yield QueueEntry("demo-unserved", waiting=4, oldest_wait_seconds=20 * MINUTE + t % (30 * MINUTE))
     yield QueueEntry("demo-endpoint", waiting=0, online=True, live_workers=8, busy_workers=round(5 + 2 * drift(t, 0.3)))
 
