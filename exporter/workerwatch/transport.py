@@ -121,7 +121,7 @@ class _Handler(urllib.request.AbstractHTTPHandler):
             connection.response_class = respond
             return connection  # type: ignore[no-any-return]  # Any, since response_class is typed as a class
 
-        return self.do_open(connect, request)  # type: ignore[arg-type]  # it is only ever given a timeout
+        return self.do_open(connect, request)
 
     https_open = http_open
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_

@@ -11,14 +11,15 @@ from workerwatch.wire import Ended, Reason
 
 # How a person or a scheduler asks a job to end.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-# A scheduler's signal may come a little before the deadline that it announced.
-EARLY = 30.0
+# A scheduler's clock starts before ours, so its signal may come this much before the deadline.
+EARLY_SECONDS, EARLY_SHARE = 30.0, 0.05
 
 
-def ending(returncode: int | None, asked: Collection[int] = (), deadline: float | None = None) -> Ended:
+def ending(returncode: int | None, asked: Collection[int] = (), term: tuple[float, float | None] = (0, None)) -> Ended:
     """The goodbye for a return code as subprocess gives it, or None for one that nobody saw.
 
-    `asked` holds the signals that reached us as well as the job, so came from outside it.
+    `asked` holds the signals that reached us as well as the job, so came from outside it. `term` is when the job
+    started, and its deadline.
     """
     ended = Ended("finished" if returncode == 0 else "failed")
     if returncode is None:
@@ -27,12 +28,14 @@ def ending(returncode: int | None, asked: Collection[int] = (), deadline: float 
         ended.signal = signal_name(-returncode)
     else:
         ended.exit_code = returncode
+    started, deadline = term
+    early = min(EARLY_SECONDS, EARLY_SHARE * max(0.0, (deadline or 0) - started))
     stopped = any(number in STOP_SIGNALS for number in asked)
     killed = returncode is None or -returncode in (signal.SIGTERM, signal.SIGKILL, signal.SIGXCPU)
     # Slurm signals a step's processes one by one, so the job may be gone before our own signal comes.
     if (stopped or killed) and (reason := _slurms_reason()):
         ended.reason = reason
-    elif deadline is not None and (stopped or killed) and time.time() >= deadline - (EARLY if stopped else 1):
+    elif deadline is not None and (stopped or killed) and time.time() >= deadline - early:
         ended.reason = "canceled" if signal.SIGINT in asked and time.time() < deadline else "walltime"
     elif stopped:
         ended.reason = "canceled"

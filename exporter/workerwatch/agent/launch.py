@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 from workerwatch.agent.board import VARIABLE, Board
 from workerwatch.agent.relay import Relay
@@ -16,6 +17,7 @@ class Launched:
 
     def __init__(self, command: list[str], *, adopt_orphans: bool) -> None:
         self.command = command
+        self.started = time.time()
         self.pid = 0
         self.failure: OSError | None = None
         self.board: Board | None = None

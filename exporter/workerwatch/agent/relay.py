@@ -12,6 +12,7 @@ _NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "ABRT", 
 _HARMLESS = (signal.SIGWINCH, signal.SIGURG, signal.SIGCONT)
 # Long enough for a scheduler to get round all of a job's processes.
 _SETTLE = 0.1
+_LATELY = 60.0
 
 
 class Relay:
@@ -23,7 +24,7 @@ class Relay:
     """
 
     def __init__(self) -> None:
-        self.received: set[int] = set()
+        self._received: dict[int, float] = {}
         self._witness: subprocess.Popen[bytes] | None = None
         self._bell, ring = os.pipe()
         for end in (self._bell, ring):
@@ -66,7 +67,7 @@ class Relay:
     def wait(self, job: int | None, others: list[int], timeout: float | None) -> list[int]:
         """Sleep until a signal comes, and deal with it, or until one of `others` can be read; return those."""
         ready = select.select([self._bell, *others], [], [], timeout)[0]
-        numbers = self.drain()
+        numbers = self._drain()
         seen = None
         if self._witness and any(number not in _HARMLESS for number in numbers):
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -79,13 +80,19 @@ class Relay:
                     os.kill(job, number)
         return [descriptor for descriptor in ready if descriptor != self._bell]
 
-    def drain(self) -> list[int]:
+    def _drain(self) -> list[int]:
         """The signals that have come since the last call."""
         numbers = []
         with contextlib.suppress(BlockingIOError):
             numbers = [number for number in os.read(self._bell, 4096) if number != signal.SIGCHLD]
-        self.received.update(numbers)
+        self._received |= dict.fromkeys(numbers, time.monotonic())
         return numbers
+
+    def asked(self) -> list[int]:
+        """The signals that may be why the job has ended. It may have taken an old SIGHUP to mean "reload"."""
+        self._drain()
+        since = time.monotonic() - _LATELY
+        return [number for number, at in self._received.items() if number == signal.SIGTERM or at > since]
 
 
 def exit_as(returncode: int) -> None:

@@ -98,7 +98,8 @@ class Reporter:
         """Be busy with this task from now on. Used in a `with`, go back to the one before, or to idle, after it."""
         scope = _TaskScope(self, self._task, self._progress())
         with contextlib.suppress(Exception):
-            given = Task(*("" if text is None else identity.fit(text) for text in (id, name, project, owner, queue)))
+            texts = {"id": id, "name": name, "project": project, "owner": owner, "queue": queue}
+            given = {field: identity.fit(text) for field, text in texts.items() if text is not None}
             self._post(msgspec.json.encode(given), None)
         return scope
 
@@ -150,7 +151,7 @@ class Reporter:
         board, link, self._board, self._link = self._board, self._link, None, None
         self._task, self._interrupted = b"", None
         _running.discard(self)
-        for held in (board, link and link.socket):
+        for held in (board, link.socket if link else None):
             with contextlib.suppress(OSError, BufferError):
                 if held is not None:
                     held.close()

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import queue
+import random
 import signal
 import socket
 import sys
@@ -42,8 +43,9 @@ class Sidecar:
     def report(self) -> None:
         """Send heartbeats until there is an end, and then that."""
         brief = self._brief
-        # A Reporter may have changed its environment since it started, and we have inherited the result.
-        subject = Subject(brief.pid) if brief.pid == brief.owner else self._job.subject()
+        # We have a Reporter's environment as it is now. A wrapped job may have added to ours, through `env`.
+        added = {} if brief.pid == brief.owner else self._job.subject().environment
+        subject = Subject(brief.pid, {**os.environ, **added})
         heartbeat = Heartbeat(brief.identity, subject, sender(brief.url, brief.identity.interval))
         reported = None
         while True:
@@ -62,7 +64,7 @@ class Sidecar:
         goodbye = heartbeat.compose(self._task(), ended)
         while heartbeat.deliver(goodbye) is None:
             self._release()
-            time.sleep(1)
+            time.sleep(random.uniform(1, 3))
 
     def _task(self) -> Task | None:
         text, progress = self._board.task(), self._board.progress()
@@ -87,7 +89,7 @@ class Sidecar:
 
     def _end(self, heard: bytes) -> Ended:
         self._line.settimeout(2 * LOOK_EVERY)
-        connected = True
+        started, connected = time.time(), True
         while not heard.endswith(b"\n"):
             gone = not self._job.alive() and not self._owner.alive()
             try:
@@ -100,7 +102,7 @@ class Sidecar:
                 heard += more
             elif gone:
                 asked = signal.sigpending() & set(STOP_SIGNALS)
-                return ending(self._job.returncode(), asked, self._brief.identity.deadline)
+                return ending(self._job.returncode(), asked, (started, self._brief.identity.deadline))
             elif more is not None:
                 time.sleep(0.02 if connected else LOOK_EVERY)
                 connected = False

@@ -44,7 +44,7 @@ class Supervisor:
         self._job, self._orders = job, orders
         self._link: Link | None = None
         self._deadline: float | None = None
-        self._stop_at = time.monotonic() + orders.walltime if orders.walltime else None
+        self._stop_at = time.monotonic() + job.started + orders.walltime - time.time() if orders.walltime else None
         self._stopping: tuple[Reason, float] | None = None
         self._returncode: int | None = None
 
@@ -66,8 +66,7 @@ class Supervisor:
         else:
             returncode = self._wait()
             since = time.monotonic()
-            job.relay.drain()
-            ended = ending(returncode, job.relay.received, self._deadline)
+            ended = ending(returncode, job.relay.asked(), (job.started, self._deadline))
             if self._stopping:
                 ended.reason = self._stopping[0]
         job.relay.dismiss_witness()

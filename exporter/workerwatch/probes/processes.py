@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from workerwatch.probes import Absent, Probe, Readings, Subject
+from workerwatch.probes import Probe, Readings, Subject
 from workerwatch.probes.rates import SHORTEST_WINDOW
 from workerwatch.wire import Allocation
 
@@ -36,7 +36,7 @@ class ProcessesProbe(Probe):
         uses = {process: use for process in self._tree() if (use := _use(process))}
         self._members = set(uses)
         if not any(use.private_bytes or use.shared_bytes for use in uses.values()):  # none, or only zombies
-            raise Absent("the process has gone")
+            return self.unread()
         # Libraries and shared memory count once. Exact shares would mean walking the job's page tables.
         memory = sum(use.private_bytes for use in uses.values()) + max(use.shared_bytes for use in uses.values())
         allocation = Allocation(memory_working_set_bytes=memory)
@@ -45,6 +45,10 @@ class ProcessesProbe(Probe):
                 allocation.cpu_used_cores = round(_seconds_between(self._last, uses) / (now - self._at), 3)
             self._last, self._at = uses, now
         return {"allocation": allocation}
+
+    def unread(self) -> Readings:
+        """A report with no allocation at all would have the host's memory taken for the job's."""
+        return {"allocation": Allocation()}
 
     def _tree(self) -> set[psutil.Process]:
         found: set[psutil.Process] = set()

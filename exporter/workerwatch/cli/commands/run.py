@@ -1,7 +1,6 @@
 """`workerwatch run`."""
 
 import os
-import time
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,6 @@ def command(words: tuple[str, ...], **given: Any) -> None:
     Its streams, signals and exit status pass through, whatever becomes of the registry.
     """
     settings = timing(given)
-    started = time.time()
     job = Launched(list(words), adopt_orphans=bool(given["obey_stop"] or given["walltime"]))
 
     # Only now, since the job was waiting.
@@ -42,7 +40,10 @@ def command(words: tuple[str, ...], **given: Any) -> None:
         script = identity.script_name(words)
         worker = identity.describe("job", identity.job_id(script), **settings)
         worker.task = identity.job_task(script, Task(**task_fields(given)))
-        deadlines = (given["deadline"] or identity.job_deadline(), given["walltime"] and started + given["walltime"])
+        deadlines = (
+            given["deadline"] or identity.job_deadline(),
+            given["walltime"] and job.started + given["walltime"],
+        )
         worker.deadline = min(filter(None, deadlines), default=None)
         board_path = job.board.path if job.board else ""
         brief = Brief(worker, worker.task, given["url"], job.pid or None, os.getpid(), board_path, given["verbose"])

@@ -1,0 +1,112 @@
+"""`workerwatch doctor`."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from workerwatch.cli.options import option, url_option
+from workerwatch.cli.output import percent, printable, size
+from workerwatch.cli.worker_options import secret_file_option
+from workerwatch.client import Client
+from workerwatch.errors import Refused, WorkerwatchError
+from workerwatch.transport import Transport
+
+# A verdict, what it is about, and the finding.
+Finding = tuple[str, str, str]
+
+OK, NONE, WARN, FAIL = "ok", "none", "warn", "FAIL"
+PATIENCE = 10.0
+NOTABLE_SKEW = 5.0
+
+
+@click.command()
+@url_option
+@secret_file_option
+@option("--pid", type=click.IntRange(1, 2**31 - 1), help="Look at this process tree, as `agent --pid` would.")
+def command(url: str | None, secret_file: Path | None, pid: int | None) -> None:
+    """Show what each probe sees, and whether reports would get through. Registers no worker."""
+    if secret_file:
+        os.environ["WORKERWATCH_SECRET_FILE"] = str(secret_file)
+    failed = []
+    for check in (_probes(pid), _registry(url)):
+        for verdict, subject, finding in check:
+            click.echo(f"{verdict:<5} {subject:<12} {printable(finding)}")
+            failed += [subject] * (verdict == FAIL)
+    if failed:
+        raise WorkerwatchError(f"failing: {', '.join(dict.fromkeys(failed))}")
+
+
+def _probes(pid: int | None) -> Iterator[Finding]:
+    from workerwatch.agent.sampler import Sampler
+    from workerwatch.agent.watched import Watched
+    from workerwatch.probes import Subject, discover
+
+    if pid and not Watched(pid).alive():
+        raise WorkerwatchError(f"no process {pid} is running")
+    logging.getLogger("workerwatch").addHandler(logging.NullHandler())  # or each failure is said twice
+    sampler = Sampler(discover(Watched(pid).subject() if pid else Subject()))
+    sampler.sample_each(PATIENCE)
+    time.sleep(0.5)  # rates need two readings
+    for name, readings in sampler.sample_each(PATIENCE).items():
+        errors = readings.pop("probe_errors", ())
+        parts = [part for value in readings.values() for part in (value if isinstance(value, tuple) else [value])]
+        yield from ((FAIL, name, error.message) for error in errors)
+        yield from ((FAIL if getattr(part, "error", "") else OK, name, _described(part)) for part in parts)
+        if not errors and not parts:
+            yield NONE, name, sampler.remarks().get(name, "nothing here is given to this job")
+    sampler.close()
+
+
+def _described(part: msgspec.Struct) -> str:
+    fields = msgspec.to_builtins(part)
+    # The lists of cores and sensors would bury the rest.
+    shown = [
+        _field(name, value) for name, value in fields.items() if not name.startswith(("utilizations", "temperatures"))
+    ]
+    return ", ".join(shown)
+
+
+def _field(name: str, value: Any) -> str:
+    if name.endswith("_bytes_per_second"):
+        name, value = name.removesuffix("_bytes_per_second"), f"{size(value)}/s"
+    elif name.endswith("_bytes"):
+        name, value = name.removesuffix("_bytes"), size(value)
+    elif name.endswith("_hertz"):
+        name, value = name.removesuffix("_hertz"), f"{value / 1e6:.0f} MHz"
+    elif name.endswith(("_ratio", "utilization", "_activity")):
+        name, value = name.removesuffix("_ratio"), percent(value)
+    elif isinstance(value, list | tuple):
+        value = " ".join(str(item["code"] if isinstance(item, dict) else item) for item in value)
+    return f"{name.replace('_', ' ')} {value}"
+
+
+def _registry(url: str | None) -> Iterator[Finding]:
+    try:
+        transport, client = Transport(url, None, None, PATIENCE, None), Client(url, timeout=PATIENCE)
+    except WorkerwatchError as error:
+        yield FAIL, "settings", str(error)
+        return
+    route = f"{transport.url}, " + (f"through the proxy {proxy}" if (proxy := transport.proxy) else "direct")
+    key = os.environ.get("WORKERWATCH_KEY")
+    sent = time.time()
+    try:
+        receipt = client.report([])  # needs the right to report, and changes nothing
+    except WorkerwatchError as error:
+        if isinstance(error, Refused) and error.status in (401, 403):
+            yield OK, "route", route
+            yield FAIL, "credentials", f"key {key}: {error}" if key else f"WORKERWATCH_KEY is not set: {error}"
+        else:
+            yield FAIL, "route", f"{route}: {error}"
+        return
+    trip = time.time() - sent
+    yield OK, "route", f"{route}, {trip * 1000:.0f} ms"
+    yield OK, "credentials", f"key {key} may report" if key else "none are set, and none are needed"
+    skew = sent + trip / 2 - receipt.time
+    finding = f"{abs(skew):.2f} s {'ahead of' if skew > 0 else 'behind'} the registry's"
+    yield WARN if abs(skew) > NOTABLE_SKEW + trip else OK, "clock", finding

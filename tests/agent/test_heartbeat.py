@@ -1,0 +1,175 @@
+import base64
+import collections
+import ssl
+
+import pytest
+import trustme
+
+from tests.support.processes import free_port
+from workerwatch import Client, Unavailable, WorkerwatchError
+from workerwatch.agent import identity
+from workerwatch.agent.heartbeat import Heartbeat, pause
+from workerwatch.probes import Subject
+from workerwatch.wire import Report, Task
+
+
+@pytest.fixture
+def heartbeat():
+    made = []
+
+    def make(send):
+        made.append(Heartbeat(Report("w"), Subject(), send))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+def test_agents_that_start_together_spread_out():
+    second_reports = collections.Counter(int(pause(Report("w"), first=True)) for _ in range(3000))
+    assert max(second_reports.values()) < 320 and len(second_reports) >= 15
+    later = {pause(Report("w")) for _ in range(100)}
+    assert len(later) > 90 and all(13.5 <= seconds <= 16.5 for seconds in later)
+
+
+@pytest.mark.parametrize(("interval", "timeout"), [(15, 120), (0.2, 1), (60, 70), (3600, 86400)])
+def test_backoff_stays_inside_the_grace_of_a_registry_that_comes_back(interval, timeout):
+    report = Report("w", interval=interval, timeout=timeout)
+    pauses = [pause(report, failures=count, retry_after=wait) for count in range(1, 2000) for wait in (0, 1e9)]
+    assert min(pauses) > 0 and max(pauses) < min(3 * interval, timeout)
+    assert pause(report, failures=1) <= pause(report, failures=20)
+
+
+def test_a_dropped_connection_is_retried_once_with_the_same_report(fake, heartbeat):
+    registry = fake("close", "accept", "close")
+    beats = heartbeat(Client(registry.url, timeout=60).report)
+    assert beats.beat() and registry.reports[0] == registry.reports[1]
+    assert beats.beat() is None and [report["sequence"] for report in registry.reports] == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(("status", "least_wait"), [(503, 3), (401, 0)])
+def test_a_refusal_or_a_request_to_wait_is_not_retried(fake, heartbeat, status, least_wait):
+    registry = fake(status)
+    beats = heartbeat(Client(registry.url, timeout=60).report)
+    assert beats.beat() is None and len(registry.reports) == 1 and beats.wait > least_wait
+
+
+def test_an_outage_is_logged_once_and_leaves_no_backlog(fake, heartbeat, caplog):
+    registry = fake(*[500] * 6, "accept")
+    beats = heartbeat(Client(registry.url, timeout=60).report)
+    assert [bool(beats.beat()) for _ in range(4)] == [False, False, False, True]
+    assert [report["sequence"] for report in registry.reports[6:]] == [4]
+    assert len([line for line in caplog.messages if "cannot report" in line]) == 1
+
+
+def test_whatever_sending_raises_is_survived(heartbeat):
+    assert heartbeat(lambda _: 1 / 0).beat() is None
+
+
+@pytest.mark.parametrize("behaviour", ["hang", "drip"])
+def test_a_request_has_a_total_deadline(fake, behaviour):
+    with pytest.raises(Unavailable, match="timed out"):
+        Client(fake(behaviour).url, timeout=0.3).report(Report("w"))
+
+
+@pytest.fixture
+def tls(tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context
+
+
+def test_proxy_variables_are_honoured(fake, monkeypatch):
+    proxy, url = fake(), f"http://127.0.0.1:{free_port()}"
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert Client(url).report(Report("w")).accepted and proxy.requests[0][0] == f"{url}/api/v1/reports"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with pytest.raises(Unavailable, match="refused"):
+        Client(url).report(Report("w"))
+
+
+@pytest.mark.parametrize("variable", ["WORKERWATCH_CA_FILE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_custom_ca_is_honoured_through_a_tunnel(fake, tls, tmp_path, monkeypatch, variable):
+    registry = fake(tls=tls)
+    proxy = fake(tunnel_to=registry.port)
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    monkeypatch.setenv("https_proxy", proxy.url)
+    with pytest.raises(Unavailable, match="certificate"):
+        Client(registry.url).report(Report("w"))
+    monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+    assert Client(registry.url).report(Report("w")).accepted
+    assert [path for path, _ in proxy.requests] == [f"127.0.0.1:{registry.port}"] * 2
+
+
+@pytest.mark.parametrize("saved", [b"s3cret", b"\xef\xbb\xbfs3cret\r\n", " s3cret \n\n".encode("utf-16")])
+def test_the_secret_can_be_in_a_file_however_it_was_saved(fake, tmp_path, monkeypatch, saved):
+    registry = fake()
+    (tmp_path / "secret").write_bytes(saved)
+    monkeypatch.setenv("WORKERWATCH_SECRET_FILE", str(tmp_path / "secret"))
+    Client(registry.url, key="k").report(Report("w"))
+    assert registry.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"k:s3cret").decode()
+
+
+@pytest.mark.parametrize(("saved", "cause"), [("", "is empty"), ("key\nsecret\n", "several lines")])
+def test_a_secret_file_that_holds_something_else_is_named(tmp_path, monkeypatch, saved, cause):
+    (tmp_path / "secret").write_text(saved)
+    monkeypatch.setenv("WORKERWATCH_SECRET_FILE", str(tmp_path / "secret"))
+    with pytest.raises(WorkerwatchError, match=cause):
+        Client(key="k")
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ("/opt/bin/backup --to notes.sh", "backup"),
+        ("python3.12 -u src/train.py --config a.py", "train.py"),
+        ("python -m torch.distributed.run train.py", "torch.distributed.run"),
+        ("env A=b.py torchrun --nproc-per-node 8 train.py", "train.py"),
+        ("bash -c true", "bash"),
+    ],
+)
+def test_a_command_goes_by_its_script(command, script):
+    assert identity.script_name(command.split()) == script
+
+
+SLURM = {"SLURM_JOB_ID": "41", "SLURM_PROCID": "0"}
+ARRAY = {"SLURM_ARRAY_JOB_ID": "40", "SLURM_ARRAY_TASK_ID": "0", "SLURM_CLUSTER_NAME": "hpc"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, "n17:train.py"),
+        ({"RANK": "3"}, "n17:train.py:3"),
+        ({"CLEARML_WORKER_ID": "n17:gpu0"}, "n17:gpu0:train.py"),
+        (SLURM, "slurm:41:train.py"),
+        (SLURM | ARRAY, "hpc:40_0:train.py"),
+        (SLURM | {"SLURM_STEP_ID": "2", "SLURM_PROCID": "3", "PMI_RANK": "3"}, "slurm:41.2:3"),
+        (SLURM | ARRAY | {"SLURM_STEP_ID": "0", "RANK": "5"}, "hpc:40_0.0:0:5"),
+    ],
+)
+def test_the_default_id_tells_apart_what_runs_side_by_side(monkeypatch, variables, expected):
+    monkeypatch.setattr("socket.gethostname", lambda: "n17")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert identity.job_id("train.py") == expected
+
+
+def test_options_come_before_clearml_and_clearml_before_slurm(monkeypatch):
+    slurm = {"ID": "41", "NAME": "llm", "ACCOUNT": "nlp", "USER": "ada", "PARTITION": "gpu", "END_TIME": "1900000000"}
+    for name, value in slurm.items():
+        monkeypatch.setenv(f"SLURM_JOB_{name}", value)
+    assert identity.job_task("a.py", Task()) == Task("41", "llm", "nlp", "ada", "gpu")
+    assert identity.job_deadline() == 1.9e9
+    monkeypatch.setenv("CLEARML_TASK_ID", "c0ffee")
+    assert identity.job_task("a.py", Task(project="vision")) == Task("c0ffee", "", "vision", "ada", "gpu")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [({}, (15, 120)), ({"interval": "5m"}, (300, 1200)), ({"timeout": 8}, (2, 8))]
+)
+def test_the_timeout_always_leaves_room_for_several_reports(given, expected):
+    worker = identity.describe("machine", "w", **given)
+    assert (worker.interval, worker.timeout) == expected
