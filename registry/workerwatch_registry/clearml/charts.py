@@ -81,7 +81,9 @@ async def find_stats(caller: Caller, call: StatsRange) -> Found:
     """Read history. As in ClearML, two users' workers of one id are one."""
     keys = {item.key for item in call.items}
     split = {key for key in keys if call.split_by_variant or (call.split_by_resource and key.startswith("gpu_"))}
-    span = int(call.from_date), int(call.to_date) + 1, _starts(call).step
+    starts = _starts(call)
+    caller.fleet.history.check_size(len(starts))
+    span = int(call.from_date), int(call.to_date) + 1, starts.step
     found: Found = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for group, per_device in ((keys - split, False), (split, True)):
         if group:

@@ -110,7 +110,6 @@ class History:
     ) -> dict[SeriesName, dict[float, Bucket]]:
         """The buckets that have samples, by their start. Values are unrounded 32-bit floats."""
         wanted = sum(1 << METRICS.index(metric) for metric in set(metrics))
-        self.check_size((end - start) / step)
         to_read: dict[int, list[tuple[int, Digest]]] = defaultdict(list)
         samples = 0
         async for partition, window, digests in self._index.scan(tenant, workers, start, end):

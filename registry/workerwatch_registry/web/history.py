@@ -14,6 +14,7 @@ Time = Annotated[float, Meta(ge=0, le=1e11, description="Epoch seconds.")]
 # Steps that divide a window, or are made of whole ones.
 _STEPS = (15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)
 _DEFAULT_BUCKETS = 120
+_CLOCKS_AHEAD = 3600
 
 
 class WorkersQuery(Struct):
@@ -53,8 +54,9 @@ async def get_stats(call: Call) -> Stats:
     if unknown := set(query.metric) - set(METRICS):
         raise Refused(f"metric: {min(unknown)!r} is not one of {', '.join(METRICS)}", 400, "metric")
     start, end, step = _range(query, fleet.now())
+    fleet.history.check_size((end - start) / step)
     if query.end is None:
-        end += 3600
+        end += _CLOCKS_AHEAD
     found = await fleet.history.stats(
         call.who.sees, query.worker, query.metric or METRICS, start, end, step, per_device=query.per_device
     )
