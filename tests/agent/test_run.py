@@ -172,6 +172,20 @@ def test_a_stop_is_obeyed_by_all_of_the_jobs_processes_when_opted_in(fake, run, 
     assert registry.goodbye()["ended"] == {"reason": "canceled", "signal": "SIGTERM"}
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_when_opted_in_sigterm_stops_the_whole_job_even_with_the_registry_down(run, tmp_path, send):
+    (tmp_path / "job.py").write_text(COUNTER)
+    options = ("--obey-stop", "--grace", "2", "--status-file", "status")
+    job = run(f"{sys.executable} job.py; true", *options, url=f"127.0.0.1:{free_port()}")
+    wait_until(lambda: len(psutil.Process(job.pid).children()) == 3)
+    processes = [
+        process for process in psutil.Process(job.pid).children(recursive=True) if "job.py" in process.cmdline()
+    ]
+    send(job.pid, signal.SIGTERM)
+    assert (job.wait(), job.output()) == (-signal.SIGTERM, "ready SIGTERM ") and [*map(gone, processes)] == [True]
+    assert json.loads((tmp_path / "status").read_text()) == {"reason": "canceled", "signal": "SIGTERM"}
+
+
 def test_walltime_is_declared_and_enforced(shared, name):
     done = cli("run", "--url", shared.url, "--id", name, "--walltime", "0.5", "--", "sleep", "600")
     info = ended(shared, name)

@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 
 _NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "ABRT", "WINCH", "URG", "CONT", "PWR")
 # These end no process, so the witness cannot show them. A second one does no harm.
@@ -24,6 +25,8 @@ class Relay:
     """
 
     def __init__(self) -> None:
+        # Called in place of passing SIGTERM on, with whether our whole group has had it already.
+        self.on_terminate: Callable[[bool], None] | None = None
         self._received: dict[int, float] = {}
         self._witness: subprocess.Popen[bytes] | None = None
         self._bell, ring = os.pipe()
@@ -74,6 +77,9 @@ class Relay:
                 seen = -self._witness.wait(_SETTLE)
                 self.post_witness()
         for number in numbers:
+            if number == signal.SIGTERM and self.on_terminate:
+                self.on_terminate(number == seen)
+                continue
             with contextlib.suppress(OSError):
                 # A job that has made a group of its own no longer gets what is sent to ours.
                 if job and (number != seen or os.getpgid(job) != os.getpgrp()):

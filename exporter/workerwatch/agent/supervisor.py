@@ -45,8 +45,10 @@ class Supervisor:
         self._link: Link | None = None
         self._deadline: float | None = None
         self._stop_at = time.monotonic() + job.started + orders.walltime - time.time() if orders.walltime else None
-        self._stopping: tuple[Reason, float] | None = None
+        self._stopping: tuple[Reason | None, float] | None = None
         self._returncode: int | None = None
+        if orders.obey_stop:
+            job.relay.on_terminate = lambda group_has_it: self._stop(None, spare_group=group_has_it)
 
     def report(self, brief: Brief, environment: dict[str, str]) -> None:
         """Start the sidecar."""
@@ -68,7 +70,7 @@ class Supervisor:
             since = time.monotonic()
             ended = ending(returncode, job.relay.asked(), (job.started, self._deadline))
             if self._stopping:
-                ended.reason = self._stopping[0]
+                ended.reason = self._stopping[0] or ended.reason
         job.relay.dismiss_witness()
         if path := self._orders.status_file:
             try:
@@ -85,6 +87,9 @@ class Supervisor:
         listening = [self._link.socket.fileno()] if self._link else []
         while True:
             self._reap()
+            if self._returncode is not None and self._orders.obey_stop:
+                self._job.relay.wait(None, [], 0)  # the SIGTERM that ended it may be waiting for us too
+                self._reap()
             now, timeout = time.monotonic(), None
             if self._returncode is not None and not (self._stopping and self._processes()):
                 return self._returncode
@@ -104,7 +109,7 @@ class Supervisor:
                     said = b""
                 if not said:
                     listening = []
-                elif STOP in said and self._orders.obey_stop and not self._stopping:
+                elif STOP in said and self._orders.obey_stop:
                     self._stop("canceled")
 
     def _reap(self) -> None:
@@ -115,16 +120,18 @@ class Supervisor:
                     self._returncode = os.waitstatus_to_exitcode(found[1])
                 self._job.relay.reaped(found[0], os.waitstatus_to_exitcode(found[1]))
 
-    def _stop(self, reason: Reason) -> None:
-        self._stopping = reason, time.monotonic() + self._orders.grace
-        self._signal_all(signal.SIGTERM, signal.SIGCONT)
+    def _stop(self, reason: Reason | None, *, spare_group: bool = False) -> None:
+        if not self._stopping:
+            self._stopping = reason, time.monotonic() + self._orders.grace
+            self._signal_all(signal.SIGTERM, spare_group=spare_group)
+            self._signal_all(signal.SIGCONT)
 
-    def _signal_all(self, *numbers: int) -> None:
+    def _signal_all(self, number: int, *, spare_group: bool = False) -> None:
         import psutil
 
         for process in self._processes():
-            for number in numbers:
-                with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
+                if not spare_group or os.getpgid(process.pid) != os.getpgrp():
                     process.send_signal(number)
 
     def _processes(self) -> "list[psutil.Process]":

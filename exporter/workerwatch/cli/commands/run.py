@@ -17,7 +17,7 @@ from workerwatch.cli.worker_options import task_fields, timing, worker_options
 @worker_options
 @option("--deadline", type=click.FloatRange(0, 1e11), metavar="EPOCH", help="When a scheduler will end the job.")
 @option("--walltime", type=Duration(), help="Stop the job after this long.")
-@option("--obey-stop", is_flag=True, help="Stop the job when the registry asks. An outage never stops it.")
+@option("--obey-stop", is_flag=True, help="Stop all of the job when the registry asks, or on SIGTERM.")
 @option("--grace", type=Duration(zero=True), default="30s", show_default=True, help="From SIGTERM to SIGKILL.")
 @option("--status-file", type=click.Path(path_type=Path, readable=False), help="Write how the job ended here, as JSON.")
 @option("--verbose", is_flag=True, help="Say on stderr when reports or probes fail.")
