@@ -103,6 +103,7 @@ class WorkerInfo(Message):
     allocation: Allocation | None = None
     gpus: tuple[Gpu, ...] = ()
     probe_errors: tuple[ProbeError, ...] = ()
+    concerns: tuple[ConcernKind, ...] = ()
 
 
 class WorkerPage(Struct):
@@ -165,8 +166,8 @@ class QueueInfo(Message):
     """A queue that the directory or a worker names. What no scheduler told us is absent."""
 
     queue: str
-    live_workers: int
-    busy_workers: int
+    live_workers: int | None
+    busy_workers: int | None
     tenant: str = ""
     waiting: int | None = None
     oldest_wait_seconds: float | None = None

@@ -53,6 +53,7 @@ class Observation(Message):
     ago the worker gave it. One whose `timestamp` is no later than the last is a repeat and adds nothing.
     `create` refuses a worker that exists, and `known_only` one that does not.
     `hold` keeps the worker, however it ends, until `hold` is false or seven days have passed.
+    `run` names this use of the id: with another one, a worker that has ended starts afresh.
     `notes` are the source's own and are merged by name. `user` needs the control role.
     """
 
@@ -71,6 +72,7 @@ class Observation(Message):
     task_counts: dict[str, Count] | None = None
     report: Report | None = None
     age: Amount = 0.0
+    run: str = ""
 
 
 class SourceReport(Message):

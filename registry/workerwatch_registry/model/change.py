@@ -141,9 +141,12 @@ class Change:
         worker = self.worker
         event = self.record("ended", task)
         event.summary = run
-        self.count(usage.ENDS, (*usage.account(worker, task, self.context), ended.reason), 1)
+        payer = usage.account(worker, task, self.context)
+        self.count(usage.ENDS, (*payer, ended.reason), 1)
         if ended.reason == "failed":
-            worker.failure = Failure(self.now, ended.exit_code, ended.signal, event.task)
+            # Without a task, a pilot's request still says whom to tell.
+            asked = Task("", "", *payer[1:]) if worker.request else None
+            worker.failure = Failure(self.now, ended.exit_code, ended.signal, event.task or asked)
         return event
 
     def reach(self, target: Phase) -> None:

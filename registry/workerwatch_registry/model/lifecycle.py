@@ -18,7 +18,11 @@ _NO_READINGS = {name: getattr(Report("-"), name) for name in READING_FIELDS}
 
 def apply(worker: Worker | None, update: Update, sender: Sender, clock: Clock, context: Context) -> Outcome:
     """The worker after an update. An outcome holding the very same record means that nothing changed."""
-    change = Change.of(worker, update.worker, sender, clock.now, context)
+    if isinstance(update, Observation) and worker is not None and _is_next_run(update, worker):
+        change = Change.of(None, update.worker, sender, clock.now, context)
+        change.worker.bridged, change.worker.failure = True, worker.failure
+    else:
+        change = Change.of(worker, update.worker, sender, clock.now, context)
     if isinstance(update, Report):
         counted = _report(change, update, clock)
     elif isinstance(update, Patch):
@@ -44,7 +48,7 @@ def advance(worker: Worker, clock: Clock, context: Context) -> Outcome:
         return change.outcome
     state = liveness.state_at(worker, clock, source)
     if state == "lost" and worker.state != "lost" and _killed_at_deadline(worker, clock.now):
-        change.end(Ended("walltime", message="silent since its deadline"))
+        change.end(_as_asked(worker, Ended("walltime", message="silent since its deadline")))
         change.worker.end_inferred = True
     elif state != worker.state:
         change.enter(state)
@@ -56,6 +60,10 @@ def advance(worker: Worker, clock: Clock, context: Context) -> Outcome:
         change.worker.overdue = True
         change.record("overdue")
     return change.outcome if change.outcome.events else Outcome(worker)
+
+
+def _is_next_run(seen: Observation, worker: Worker) -> bool:
+    return worker.state == "ended" and bool(seen.run and worker.run) and seen.run != worker.run
 
 
 def _killed_at_deadline(worker: Worker, now: float) -> bool:
@@ -102,7 +110,8 @@ def _report(change: Change, report: Report, clock: Clock) -> bool:
 
 def _as_asked(worker: Worker, ended: Ended) -> Ended:
     """A job that dies of the signal that a cancel sent it was canceled, not failed."""
-    return replace(ended, reason="canceled") if worker.cancel_requested and ended.reason == "failed" else ended
+    cut_short = ended.reason in ("failed", "walltime")
+    return replace(ended, reason="canceled") if worker.cancel_requested and cut_short else ended
 
 
 def _second_opinion(change: Change, ended: Ended) -> bool:
@@ -162,6 +171,7 @@ def _observe(change: Change, seen: Observation, clock: Clock, *, known: bool) ->
         worker.bridged = True
     worker.source = seen.source or worker.source
     worker.kind = seen.kind or worker.kind
+    worker.run = seen.run or worker.run
     worker.request = seen.request or worker.request
     worker.cancel_requested |= seen.cancel
     if seen.hold is not None:

@@ -37,7 +37,11 @@ def lease_lapsed(source: Source | None, clock: Clock) -> bool:
 
 def blind(worker: Worker, clock: Clock, source: Source | None) -> bool:
     """Whether the only source that knows this worker has stopped telling us."""
-    return worker.bridged and source is not None and (source.report.closed or source_failing(source, clock))
+    if not worker.bridged or source is None:
+        return False
+    if source.report.closed:  # one that runs from cron says goodbye each time, and what it saw holds a while
+        return bool(source.report.error) or clock.now - source.last_seen > MISSED_INTERVALS * source.report.interval
+    return source_failing(source, clock)
 
 
 def state_at(worker: Worker, clock: Clock, source: Source | None) -> State:
@@ -92,7 +96,7 @@ def purge_at(worker: Worker, clock: Clock, source: Source | None, keep_gone: flo
         vouched = source.last_seen if source else 0.0
         return max(worker.changed_at, vouched) + LONGEST_HOLD
     if source is not None and blind(worker, clock, source):
-        return max(source.last_success or worker.changed_at, clock.resumed_at) + keep_gone
+        return max(source.last_success or 0.0, worker.last_seen or 0.0, worker.changed_at, clock.resumed_at) + keep_gone
     return math.inf
 
 

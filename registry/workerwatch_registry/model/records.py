@@ -75,6 +75,7 @@ class Worker(Tagged):
     # What a source said. A bridged worker is known through its source alone.
     source: str = ""
     bridged: bool = False
+    run: str = ""
     kind: str = ""
     phases: tuple[PhaseChange, ...] = ()
     cancel_requested: bool = False

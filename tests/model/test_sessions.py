@@ -1,0 +1,87 @@
+"""Restarts, duplicate ids, and reports that are retried or delayed."""
+
+import pytest
+
+from tests.model.life import Life
+from workerwatch_registry.model.sessions import is_duplicate
+
+FAILED = {"reason": "failed", "exit_code": 2}
+
+
+@pytest.fixture
+def life():
+    return Life()
+
+
+def test_an_old_or_repeated_report_changes_nothing(life):
+    life.report("a", 5)
+    life.wait(10)
+    assert [life.report("a", n) for n in (5, 4, 6)] == [False, False, True]
+
+
+def test_an_end_is_final_within_its_session(life):
+    life.report("a", 1, ended=FAILED)
+    assert not life.report("a", 2)
+    assert not life.report("a", 3, ended={})
+    assert (life.worker.ended.reason, life.total("ends")) == ("failed", 1)
+
+
+def test_a_report_with_no_session_always_counts(life):
+    assert [life.report(), life.report(ended={}), life.report(ended={}), life.report()] == [True] * 4
+    assert (life.worker.state, life.total("ends")) == ("alive", 2)
+
+
+def test_a_new_session_is_a_restart_that_remembers_the_failure(life):
+    life.report("a", 9, ended=FAILED, memory={"used_bytes": 9})
+    life.report("b", 1, memory={"used_bytes": 1})
+    worker = life.worker
+    assert (worker.state, worker.restarts, worker.peak_memory, worker.failure.exit_code) == ("alive", 1, 1, 2)
+    assert life.kinds == ["joined", "ended", "restarted"]
+
+
+def test_a_delayed_report_of_the_old_session_is_no_duplicate_and_no_resurrection(life):
+    life.report("a", 1, host="old")
+    life.report("b", 1, host="new", ended={})
+    life.report("a", 2, host="old")
+    assert (life.worker.report.host, life.worker.state) == ("new", "ended")
+    assert not is_duplicate(life.worker, life.now)
+
+
+def test_a_delayed_goodbye_of_the_old_session_is_recorded_but_ends_nothing(life):
+    life.report("a", 1)
+    life.report("b", 1)
+    for _ in range(2):
+        life.report("a", 2, ended=FAILED)
+    assert (life.worker.state, life.total("ends"), life.events[-1].session) == ("alive", 1, "a")
+
+
+def test_two_live_processes_with_one_id_are_exposed_and_never_blended(life):
+    for sequence in range(1, 7):
+        life.report("a", sequence, task={"id": "ta", "project": "pa"})
+        life.report("b", sequence, task={"id": "tb", "project": "pb"})
+        life.wait(10)
+    assert is_duplicate(life.worker, life.now)
+    assert life.kinds == ["joined", "restarted", "duplicate"]
+    assert {one.labels[1] for one in life.increments if one.group == "usage"} == {"pb"}
+    assert life.total("usage") == 50
+
+
+def test_when_the_holder_of_a_duplicate_id_dies_the_other_takes_over(life):
+    for sequence in range(1, 4):
+        life.report("a", sequence)
+        life.report("b", sequence)
+    for sequence in range(4, 20):
+        life.wait(15)
+        life.report("a", sequence)
+    assert (life.worker.session, life.worker.state) == ("a", "alive")
+    assert not is_duplicate(life.worker, life.now)
+    assert "lost" not in life.kinds
+
+
+def test_progress_is_timed_apart_from_liveness(life):
+    for progress in (1, 2, 2, 2):
+        life.report(task={"id": "t", "progress": progress})
+        life.wait(10)
+    assert (life.worker.task_since, life.worker.progress_at, life.worker.last_seen) == (1000, 1010, 1030)
+    life.report(task={"id": "u", "progress": 2})
+    assert (life.worker.task_since, life.worker.progress_at, life.kinds) == (1040, 1040, ["joined", "task_changed"])
