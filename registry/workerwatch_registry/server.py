@@ -19,6 +19,7 @@ from workerwatch_registry.fleet.service import Fleet
 from workerwatch_registry.settings import Settings
 from workerwatch_registry.store.protocol import Store, StoreError, UnusableStoreError
 from workerwatch_registry.web.app import build_app
+from workerwatch_registry.web.bodies import ARRIVING
 from workerwatch_registry.web.credentials import Credentials
 from workerwatch_registry.web.origins import Origins, is_loopback
 from workerwatch_registry.web.routing import Services
@@ -74,16 +75,28 @@ async def serving(settings: Settings, store: Store | None = None) -> AsyncIterat
         services = Services(fleet, settings, credentials, origins)
         app = build_app(services)
         attach_clearml(app, services)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS)
+        # Also bounds the wait for a request's head. By default 75 s, which outlasts the usual proxy's 60 s.
+        idle = 2.5 * settings.max_body_seconds
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS, keepalive_timeout=idle)
         await runner.setup()
         running = asyncio.create_task(fleet.run())
         stack.push_async_callback(_cancel, running)
-        stack.push_async_callback(runner.cleanup)
-        stack.callback(services.closing.set)
+        stack.push_async_callback(_drain, runner, services)
         # Early requests wait in the socket's backlog rather than be refused, unless loading takes long.
         await fleet.catch_up(LOAD_SECONDS)
         await web.SockSite(runner, listener, ssl_context=tls, backlog=4096).start()
         yield Server(_url(listener, tls is not None), app, services, store, running)
+
+
+async def _drain(runner: web.AppRunner, services: Services) -> None:
+    services.closing.set()
+    for site in runner.sites:
+        await site.stop()
+    for _ in range(int(DRAIN_SECONDS / 0.05)):
+        if not runner.app[ARRIVING]:
+            break
+        await asyncio.sleep(0.05)
+    await runner.cleanup()
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:

@@ -15,10 +15,10 @@ from workerwatch_registry.fleet.accounts import Accounts
 from workerwatch_registry.fleet.codec import decode_record, encode
 from workerwatch_registry.fleet.health import Health
 from workerwatch_registry.fleet.partition import Partition
-from workerwatch_registry.fleet.view import View
-from workerwatch_registry.history.packing import pack
+from workerwatch_registry.fleet.view import Tenant, View
+from workerwatch_registry.history.packing import WINDOW, pack
 from workerwatch_registry.model.records import Record, Worker
-from workerwatch_registry.model.updates import Clock, Outcome
+from workerwatch_registry.model.updates import Clock, Outcome, Sample
 from workerwatch_registry.settings import Settings
 from workerwatch_registry.store.protocol import Append, Store, StoreError, Versioned, Write
 
@@ -96,13 +96,16 @@ class Committer:
 
     async def _commit(self, groups: list[list[Job]]) -> None:
         clocks = {partition: partition.clock() for partition in {jobs[0].partition for jobs in groups}}
-        joining: dict[str, int] = {}
+        joining: list[Tenant] = []
         plans = [self._plan(jobs, clocks[jobs[0].partition], joining) for jobs in groups]
         try:
             committed = await self._store.commit([write for write, _ in plans], self._settings.max_worker_history_bytes)
         except StoreError as error:
             self._give_up([job for jobs in groups for job in jobs], error)
             return
+        finally:
+            for tenant in joining:
+                tenant.joining -= 1
         self._health.samples_unkept += committed.unkept
         for partition in clocks:
             partition.set_time(committed.now / 1e6)
@@ -117,7 +120,7 @@ class Committer:
             for job in jobs:
                 self._settle(job, job.result)
 
-    def _plan(self, jobs: list[Job], clock: Clock, joining: dict[str, int]) -> tuple[Write, Record | None]:
+    def _plan(self, jobs: list[Job], clock: Clock, joining: list[Tenant]) -> tuple[Write, Record | None]:
         """Fold one record's updates into one write. Even one that changes nothing is checked by the store."""
         partition, key = jobs[0].partition, jobs[0].key
         entry = partition.entries.get(key)
@@ -130,7 +133,7 @@ class Committer:
                 outcome = job.decide(record, clock)
                 if record is None and outcome.record is not None:
                     self._admit(outcome.record, joining)
-                if outcome.sample is not None and self._settings.history:
+                if outcome.sample is not None and self._keeps(outcome.sample, clock):
                     appends.append(pack(key, outcome.sample))
             except Refused as refusal:
                 job.result = refusal
@@ -148,14 +151,22 @@ class Committer:
         expected = entry.revision if entry else self._unreadable.pop(key, 0)
         return Write(partition.index, key, expected, value, events, increments, appends), record
 
-    def _admit(self, record: Record, joining: dict[str, int]) -> None:
+    def _keeps(self, sample: Sample, clock: Clock) -> bool:
+        # The janitor drops only the past, so clocks that run ahead could otherwise fill the store.
+        if sample.timestamp > clock.now + WINDOW and (self._health.history_bytes or 0) > self._settings.history_bytes:
+            self._health.samples_unkept += 1
+            return False
+        return self._settings.history > 0
+
+    def _admit(self, record: Record, joining: list[Tenant]) -> None:
         tenant = self._view.tenants[record.tenant]
         held = tenant.workers
         if not isinstance(record, Worker):
             held = len(tenant.sources) + len(tenant.queues) + len(tenant.tasks)
-        if held + joining.get(record.tenant, 0) >= (limit := self._settings.max_workers):
+        if held + tenant.joining >= (limit := self._settings.max_workers):
             raise Refused(f"this tenant has reached --max-workers, {limit}", 429, "worker")
-        joining[record.tenant] = joining.get(record.tenant, 0) + 1
+        tenant.joining += 1
+        joining.append(tenant)
 
     def _learn(self, partition: Partition, key: str, revision: int, record: Record | None, clock: Clock) -> None:
         entry = partition.entries.get(key)

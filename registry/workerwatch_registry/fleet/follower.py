@@ -113,7 +113,6 @@ class Follower:
             for entry in entries.values():
                 partition.schedule(entry, clock.now)
         partition.cursor, partition.last_event, partition.unconfirmed = feed.head, feed.last_event, None
-        partition.loaded = partition.following = True
         partition.hear(clock)
         return True
 

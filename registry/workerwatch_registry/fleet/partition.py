@@ -41,6 +41,8 @@ class Partition:
         # As of the last sync, so states stand still while we are cut off.
         self.synced = Clock(0.0)
         self.following = False
+        # A sync is taking longer than a reader would wait.
+        self.lagging = False
         self.excuse = False
         self.write_failed_at = -math.inf
         self._heard_at = -math.inf
@@ -50,7 +52,7 @@ class Partition:
     @property
     def up(self) -> bool:
         """Whether the view is current and the store takes writes."""
-        return self.following and monotonic() - self.write_failed_at > WRITE_FAILURE_SECONDS
+        return self.following and not self.lagging and monotonic() - self.write_failed_at > WRITE_FAILURE_SECONDS
 
     def set_time(self, store_now: float) -> None:
         """Note what the store's clock just said."""
@@ -59,6 +61,8 @@ class Partition:
     def hear(self, clock: Clock) -> None:
         """Note that the view is current as of `clock`."""
         self.synced, self._heard_at = clock, clock.now - self._offset
+        self.loaded = self.following = True
+        self.lagging = False
 
     def clock(self) -> Clock:
         """The store's time by now. An outage that the store has yet to hear of is counted already."""

@@ -27,7 +27,7 @@ from workerwatch_registry.settings import Settings
 from workerwatch_registry.store.protocol import Store, StoreError
 
 # Long reads give way to reports after this many workers.
-SLICE = 100
+SLICE = 50
 CATCH_UP_SECONDS = 2.0
 
 
@@ -51,8 +51,11 @@ class Fleet:
         self._followers: list[Follower] = []
         self._committers: dict[int, Committer] = {}
         for lane in store.lanes:
-            committer = Committer(store, self.view, self.accounts, self.health, settings)
-            self._committers |= dict.fromkeys(lane, committer)
+            # Two to a lane, so that we prepare one batch while the store works on the other.
+            for half in (lane[::2], lane[1::2]):
+                self._committers |= dict.fromkeys(
+                    half, Committer(store, self.view, self.accounts, self.health, settings)
+                )
             self._followers.append(Follower(store, self.view, lane, partial(self._after_sync, lane)))
 
     async def run(self) -> None:
@@ -67,7 +70,8 @@ class Fleet:
     def _after_sync(self, lane: Sequence[int]) -> None:
         # A worker's source may be in any partition, and without it the worker would be misjudged.
         if self.loaded:
-            sweep(self.view, (self.view.partitions[index] for index in lane), self._committers[lane[0]])
+            for index in lane:
+                sweep(self.view, self.view.partitions[index], self._committers[index])
         done, self.synced = self.synced, asyncio.Event()
         done.set()
 
@@ -160,7 +164,7 @@ class Fleet:
                 wait.cancel()
         for wait in behind:
             for partition in waits[wait].partitions:
-                partition.following = False
+                partition.lagging = True
 
     async def ready(self) -> None:
         """Catch up, and raise Unavailable if the fleet has never been read, rather than call it empty."""

@@ -1,7 +1,5 @@
 """Stores what silence has done. Every replica tries, and compare-and-set lets one record each event."""
 
-from collections.abc import Iterable
-
 from workerwatch_registry.fleet.committer import Committer, Job, Ticket
 from workerwatch_registry.fleet.partition import Partition
 from workerwatch_registry.fleet.view import View
@@ -14,7 +12,7 @@ AT_ONCE = 250
 AGAIN_SECONDS = 1.0
 
 
-def sweep(view: View, partitions: Iterable[Partition], committer: Committer) -> None:
+def sweep(view: View, partition: Partition, committer: Committer) -> None:
     """Submit the changes that are due."""
 
     def decide(record: Record | None, clock: Clock) -> Outcome:
@@ -22,10 +20,9 @@ def sweep(view: View, partitions: Iterable[Partition], committer: Committer) -> 
             return advance(record, clock, view.context)
         return Outcome(record if record is not None and clock.now < view.next_look(record, clock) else None)
 
-    for partition in partitions:
-        clock = partition.clock()
-        for entry in partition.take_due(clock.now, AT_ONCE):
-            due = view.next_look(entry.record, clock)
-            if decide(entry.record, clock).record is not entry.record:
-                committer.submit(Job(partition, entry.key, decide, Ticket(1), 0))
-            partition.schedule(entry, due if due > clock.now else clock.now + AGAIN_SECONDS)
+    clock = partition.clock()
+    for entry in partition.take_due(clock.now, AT_ONCE):
+        due = view.next_look(entry.record, clock)
+        if decide(entry.record, clock).record is not entry.record:
+            committer.submit(Job(partition, entry.key, decide, Ticket(1), 0))
+        partition.schedule(entry, due if due > clock.now else clock.now + AGAIN_SECONDS)

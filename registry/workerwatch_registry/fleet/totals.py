@@ -98,18 +98,23 @@ class Totals:
 
     def _queues(self) -> Iterable[QueueInfo]:
         found: dict[str, QueueInfo] = {}
+
+        def staffed(name: str, live: int | None, busy: int | None) -> QueueInfo:
+            queue = found.setdefault(name, QueueInfo(name, None, None, self.tenant))
+            if live is not None:
+                queue.live_workers = (queue.live_workers or 0) + live
+                queue.busy_workers = (queue.busy_workers or 0) + (busy or 0)
+            return queue
+
         for (names, alive, busy), count in self._by_queues.items():
             for name in set(names) - {""}:
-                queue = found.setdefault(name, QueueInfo(name, 0, 0, self.tenant))
-                queue.live_workers += count * alive
-                queue.busy_workers += count * busy
+                staffed(name, count * alive, count * busy)
         for listed in self._directory.queues.values():
             if (entry := listed.queue) is None:
                 continue
-            name = entry.name or entry.id
-            queue = found.setdefault(name, QueueInfo(name, 0, 0, self.tenant))
-            queue.live_workers += entry.live_workers or 0
-            queue.busy_workers += entry.busy_workers or 0
+            # An endpoint's workers do not report to us, so unless it counts them their number is unknown.
+            live = entry.live_workers if entry.online else entry.live_workers or 0
+            queue = staffed(entry.name or entry.id, live, entry.busy_workers)
             queue.next_task, queue.online = entry.next_task_name or entry.next_task, entry.online
             if entry.waiting is not None:
                 queue.waiting = (queue.waiting or 0) + entry.waiting

@@ -22,6 +22,8 @@ class Tenant:
 
     def __init__(self) -> None:
         self.workers = 0
+        # New records on their way to the store, which count against the cap already.
+        self.joining = 0
         self.cards = Cards()
         self.sources: dict[str, Source] = {}
         self.queues: dict[str, Listed] = {}

@@ -27,6 +27,7 @@ class GpuFacts(NamedTuple):
 
 
 _gpu_facts = attrgetter(*GpuFacts._fields)
+_xids = attrgetter("xids")
 task_labels = attrgetter("id", "name", "project", "owner", "queue")
 
 
@@ -43,6 +44,7 @@ class Facts(Struct, gc=False):
     restarts: int
     overdue: bool
     duplicate: bool
+    stale: bool
     ended: Ended | None
     failure: Failure | None
     phase: str | None
@@ -52,7 +54,7 @@ class Facts(Struct, gc=False):
     probe_errors: tuple[ProbeError, ...] = ()
     oom_kills: int | None = None
     plain_gpus: tuple[tuple[Any, ...], ...] = ()
-    # Whole seconds, or the jitter of every report would count as a change.
+    # For Xid times only, and in whole seconds, or the jitter of every report would count as a change.
     clock_skew: int = 0
 
     def gpus(self) -> Iterator[tuple[int, GpuFacts]]:
@@ -74,6 +76,7 @@ def facts_of(standing: Standing, keep_gone: float) -> Facts:
         worker.restarts,
         standing.overdue,
         worker.duplicate_until is not None and standing.duplicate,
+        not standing.fresh and standing.state in ("alive", "late"),
         worker.ended,
         worker.failure and recent_failure(worker, standing.clock.now, keep_gone),
         worker.phase,
@@ -85,7 +88,8 @@ def facts_of(standing: Standing, keep_gone: float) -> Facts:
         facts.probe_errors = report.probe_errors
         facts.oom_kills = report.allocation.oom_kills if report.allocation else None
         facts.plain_gpus = tuple(map(_gpu_facts, report.gpus))
-        facts.clock_skew = round(worker.clock_skew or 0.0)
+        if any(map(_xids, report.gpus)):
+            facts.clock_skew = round(worker.clock_skew or 0.0)
     return facts
 
 

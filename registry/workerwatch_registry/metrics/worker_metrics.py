@@ -33,6 +33,8 @@ DESCRIBED: tuple[Derived[Facts], ...] = (
            lambda f: 1 if f.overdue else None),
     single("worker_duplicate", "1 while two live processes use this id, and absent otherwise.",
            lambda f: 1 if f.duplicate else None),
+    single("worker_stale", "1 while an alive or late worker has no fresh readings to show, and absent otherwise.",
+           lambda f: 1 if f.stale else None),
     labelled("worker_pending_since_timestamp_seconds", "When a pilot or batch that has yet to start was submitted.",
              "phase resource project owner queue",
              lambda f: [((f.phase, *((r.resource, r.project, r.owner, r.queue) if (r := f.request) else [""] * 4)),

@@ -6,6 +6,7 @@ from aiohttp import web
 
 from workerwatch_registry.settings import Settings
 from workerwatch_registry.web import events, history, monitoring, openapi, page, reads, writes
+from workerwatch_registry.web.bodies import ARRIVING
 from workerwatch_registry.web.routing import Call, Route, Services, guarded
 
 
@@ -24,6 +25,9 @@ def api_routes(settings: Settings) -> list[Route]:
 def build_app(services: Services) -> web.Application:
     """The native API, /metrics and the status page."""
     app = web.Application(client_max_size=services.settings.max_body_bytes)
+    app[ARRIVING] = set()
     for route in (*api_routes(services.settings), *page.ROUTES):
         app.router.add_route(route.method, route.path, guarded(route, services))
+        if not route.roles:  # some health checkers ask with HEAD
+            app.router.add_head(route.path, guarded(route, services))
     return app

@@ -12,6 +12,9 @@ from aiohttp.http import HttpProcessingError
 from workerwatch.errors import Refused
 from workerwatch_registry.settings import Settings
 
+# The requests whose bodies are on their way. aiohttp stops reading once it shuts down, so we wait for them first.
+ARRIVING = web.AppKey("arriving", set[int])
+
 _STRINGS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
@@ -25,9 +28,13 @@ async def read_body(request: web.Request, settings: Settings) -> bytes:
         body = b"" if too_large else content.read_nowait()
         if not too_large and not content.at_eof():  # a timer for every request would cost more than the rest
             parts = bytearray(body)
-            async with asyncio.timeout(settings.max_body_seconds):
-                while len(parts) <= limit and (part := await content.readany()):
-                    parts += part
+            request.app[ARRIVING].add(id(request))
+            try:
+                async with asyncio.timeout(settings.max_body_seconds):
+                    while len(parts) <= limit and (part := await content.readany()):
+                        parts += part
+            finally:
+                request.app[ARRIVING].discard(id(request))
             body = bytes(parts)
     except TimeoutError:
         raise Refused(f"the body took longer than --max-body-seconds, {settings.max_body_seconds:g}", 408) from None
@@ -40,7 +47,8 @@ async def read_body(request: web.Request, settings: Settings) -> bytes:
 
 def check_depth(text: bytes, limit: int) -> None:
     """Refuse JSON that nests deeper than `limit`."""
-    if text.count(b"{") + text.count(b"[") <= limit:
+    # Too few brackets to nest that deep. `replace` counts them several times faster than `count` does.
+    if len(text) - len(text.replace(b"{", b"").replace(b"[", b"")) <= limit:
         return
     brackets = _STRINGS.sub(b"", text).translate(None, _NOT_BRACKETS)
     if any(map(limit.__lt__, accumulate(map(_STEPS.__getitem__, brackets)))):

@@ -1,5 +1,6 @@
 """The routes that Prometheus and load balancers call."""
 
+import asyncio
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
@@ -17,7 +18,7 @@ try:
 except ImportError:  # there are no wheels for every platform
     deflate = zlib
 
-PIECE_BYTES = 2**19
+PIECE_BYTES = 2**20
 _GZIP = 31
 
 
@@ -48,9 +49,14 @@ async def _gathered(pieces: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
 async def _gzipped(pieces: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     """One gzip member, since curl stops after the first."""
     compressor = deflate.compressobj(1, zlib.DEFLATED, _GZIP)
+    loop = asyncio.get_running_loop()
+    # Compression lets go of the GIL, so a thread does one piece while we join the next.
+    packing = loop.run_in_executor(None, compressor.compress, await anext(pieces))
     async for piece in pieces:
-        yield compressor.compress(piece)
-    yield compressor.flush()
+        packed = await packing
+        packing = loop.run_in_executor(None, compressor.compress, piece)
+        yield packed
+    yield await packing + compressor.flush()
 
 
 async def get_healthy(_: Call) -> web.Response:

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from workerwatch.errors import Refused
 from workerwatch.wire import Overview, Receipt, SourceList, WorkerInfo, WorkerPage
-from workerwatch_registry.fleet.listing import WorkerQuery, list_workers
+from workerwatch_registry.fleet.listing import WorkerQuery, described, list_workers
 from workerwatch_registry.fleet.overview import overview
-from workerwatch_registry.fleet.standing import Standing, describe
+from workerwatch_registry.fleet.standing import Standing
 from workerwatch_registry.fleet.totals import describe_sources
 from workerwatch_registry.web.routing import Call, Route
 
@@ -26,7 +26,7 @@ async def get_workers(call: Call) -> WorkerPage:
 
 async def get_worker(call: Call) -> WorkerInfo:
     """Show one worker in full."""
-    return describe(await _named(call))
+    return described(await _named(call), call.services.settings)
 
 
 async def forget_worker(call: Call) -> Receipt:

@@ -7,16 +7,18 @@ local CHECK, SET = 0, 1
 local CHUNK_OVERHEAD = 160 -- what Redis spends on a chunk's key and index entry
 local plan = cmsgpack.unpack(ARGV[1])
 local chunk_bytes = plan[1]
-local reply, at, stamp = {now, 0}, 2, int(now)
+local reply, at = {now, 0}, 2
 
 local function add(p, key, amounts)
   local packed = call('HGET', p .. 'counters', key)
   local counter = packed and cmsgpack.unpack(packed) or {now, now, {}}
   local totals = counter[3]
   for i = 1, #amounts do totals[i] = (totals[i] or 0) + amounts[i] end
+  if not packed or math.floor(counter[2] / MINUTE) ~= math.floor(now / MINUTE) then
+    call('ZADD', p .. 'touched', int(now), key)
+  end
   counter[2] = now
   call('HSET', p .. 'counters', key, cmsgpack.pack(counter))
-  call('ZADD', p .. 'touched', stamp, key)
 end
 
 local function append(p, window, series, mark, data, sizes)
@@ -29,11 +31,15 @@ local function append(p, window, series, mark, data, sizes)
   return true
 end
 
+-- Out of memory, Redis refuses only a script's first write. Each path's first one here is of the kind that
+-- it refuses, so a commit lands whole or not at all.
 for index, meta in ipairs(KEYS) do
   local p = prefix(meta)
-  -- Redis refuses only a script's first write when it is out of memory, so that write must be one that grows.
-  if call('HSETNX', meta, 'head', 0) == 1 then begin(meta) end
   local state = call('HMGET', meta, 'head', 'history_from')
+  if not state[1] then
+    begin(meta)
+    state = call('HMGET', meta, 'head', 'history_from')
+  end
   local head, history_from = tonumber(state[1]), tonumber(state[2]) or 0
   local last_event, sizes = nil, {}
 

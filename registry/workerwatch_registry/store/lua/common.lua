@@ -5,12 +5,13 @@
 --   gone      zset    removed key -> revision
 --   events    stream  <id>-0 -> e
 --   counters  hash    label set -> msgpack [born, touched, amounts]
---   touched   zset    label set -> when last added to
+--   touched   zset    label set -> when first added to in the minute in which it last was
 --   windows   hash    window -> bytes
 --   marks:W   hash    series -> marks
 --   chunk:W:S string  samples
 -- No key has a TTL, so a volatile-* eviction policy never takes one.
 
+local MINUTE = 60000000
 local call = redis.call
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]

@@ -2,8 +2,8 @@
 
 local p = prefix(KEYS[1])
 local found = {tonumber(call('HGET', KEYS[1], 'epoch')) or 0}
-for _, key in ipairs(call('ZRANGEBYSCORE', p .. 'touched', ARGV[1], '+inf')) do
+for _, key in ipairs(call('ZRANGEBYSCORE', p .. 'touched', int(ARGV[1] - MINUTE), '+inf')) do
   local packed = key ~= '' and call('HGET', p .. 'counters', key)
-  if packed then found[#found + 1] = {key, packed} end
+  if packed and cmsgpack.unpack(packed)[2] >= tonumber(ARGV[1]) then found[#found + 1] = {key, packed} end
 end
 return found

@@ -11,8 +11,7 @@ local feeds = {}
 for index, meta in ipairs(KEYS) do
   local p = prefix(meta)
   local cursor, excuse = ARGV[2 + 2 * index], ARGV[3 + 2 * index] == '1'
-  -- A write that grows, so that the pulse fails when Redis is out of memory, as reports do.
-  if call('HSETNX', meta, 'head', 0) == 1 or not intact(p) then begin(meta) end
+  if call('HEXISTS', meta, 'pulse') == 0 or not intact(p) then begin(meta) end
   local last = call('HMGET', meta, 'pulse', 'server', 'head')
   local silence = now - last[1]
   if last[2] ~= server then
@@ -30,6 +29,7 @@ for index, meta in ipairs(KEYS) do
     local outage = since >= 0 and since <= gap and before[2] + since or math.abs(silence)
     call('HSET', meta, 'resumed_at', int(now), 'outage', int(outage))
   end
+  -- Fails when Redis is out of memory, as reports do, so that counts as an outage too.
   call('HSET', meta, 'pulse', int(now))
 
   local expired = call('ZRANGEBYSCORE', p .. 'gone', 0, int(now - tombstone_life), 'LIMIT', 0, 500)
