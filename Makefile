@@ -29,6 +29,7 @@ bench: .venv/.dev
 # Rewrites the committed files that are made from code; tests fail while they are stale.
 generate: .venv/.dev
 	$(BIN)/python -m scripts.write_reference
+	$(BIN)/python -m scripts.write_prometheus
 	$(BIN)/python -m grafana
 
 programs:
