@@ -1,0 +1,84 @@
+"""The servers that the benchmarks run, and how their figures are printed."""
+
+import re
+import statistics
+import sys
+from collections import defaultdict
+
+import psutil
+
+from benchmarks.load import KEY
+from tests.support.http import answers_ok
+from tests.support.processes import ROOT, Process, free_port, program
+from tests.support.servers import Redis, Registry, login, write_credentials
+
+
+def production_redis(folder):
+    """Redis as the compose file runs it."""
+    return Redis(folder, "--appendonly", "yes", "--appendfsync", "everysec")
+
+
+def production_registry(folder, redis=None):
+    """With credentials, history and accounting; on the embedded store where no Redis is given."""
+    credentials = write_credentials(folder / "credentials.toml", (KEY, "", "", ["report", "read"]))
+    store = ("--redis", redis.url) if redis else ()
+    return Registry(folder, "--credentials", credentials, *store, login=login(KEY))
+
+
+class Peer(Process):
+    def __init__(self, folder, command_for):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__(command_for(self.port), folder / f"peer-{self.port}.log", cwd=ROOT)
+
+    def ready(self):
+        return answers_ok(self.url + "/-/ready")
+
+
+def python_peer(folder, *page):
+    return Peer(folder, lambda port: [sys.executable, "-m", "benchmarks.peer_server", port, *page])
+
+
+def pushgateway(folder, *options):
+    """Nothing is persisted, which is in its favour."""
+    binary = program("prometheus-pushgateway", "pushgateway")
+    return Peer(
+        folder, lambda port: [binary, f"--web.listen-address=127.0.0.1:{port}", "--persistence.file=", *options]
+    )
+
+
+def pushes(page):
+    """Our page's per-worker series, as one Pushgateway request for each worker."""
+    by_worker, typed, header = defaultdict(list), set(), b""
+    for line in page.splitlines(keepends=True):
+        if line.startswith(b"# TYPE"):
+            header, typed = line, set()
+        elif found := re.search(rb'\{worker="([^"]+)",?', line):
+            if found[1] not in typed:
+                typed.add(found[1])
+                by_worker[found[1]].append(header)
+            by_worker[found[1]].append(line.replace(found[0], b"{").replace(b"{}", b""))
+    return [("PUT", f"/metrics/job/w/worker/{name.decode()}", b"".join(text)) for name, text in by_worker.items()]
+
+
+def resident_mb(process):
+    return psutil.Process(process.pid).memory_info().rss / 1e6
+
+
+def series_in(page):
+    return page.count(b"\n") - page.count(b"\n#") - 1
+
+
+def show(label, values, unit=""):
+    """The median, with the least and the greatest."""
+
+    def short(value):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+    spread = f"  ({short(min(values))} to {short(max(values))})" if len(values) > 1 else ""
+    print(f"{label:<62} {short(statistics.median(values)):>9} {unit}{spread}", flush=True)
+
+
+def show_ratio(label, ours, theirs, target=""):
+    """The median of the rounds' own ratios, so that a noisy moment hits both sides."""
+    show(label, [a / b for a, b in zip(ours, theirs, strict=True)], f"times{target and ', target ' + target}")
