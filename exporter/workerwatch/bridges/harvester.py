@@ -29,6 +29,7 @@ _log = logging.getLogger("workerwatch.harvester")
 _DEFAULT_INTERVAL = 900.0
 # A worker that Harvester is slow to get round to is late, and it takes this many intervals to be lost.
 _PATIENCE = 24
+_UNCHECKED = "not checked: "
 _FINAL = ("finished", "failed", "cancelled", "missed")
 
 # Harvester builds the plugin anew for each call, so the token, the rate limit and the unsent reports live here.
@@ -92,10 +93,9 @@ class GlobusComputeMonitor:
             relay, here = self._relay(site), [check for check in checks if check.batch.site == site]
             asked = {check.batch.worker for check in here}
             seen = [observation(check, relay.source, relay.interval, _PATIENCE * relay.interval) for check in here]
-            seen += (self._dropped(worker, relay.source) for worker in relay.overlooked() if worker not in asked)
             relay.post(asked, [one for one in seen if one is not None], error)
 
-    def _dropped(self, worker: str, source: str) -> wire.Observation | None:
+    def _end_of(self, source: str, worker: str) -> wire.Observation | None:
         """The end of a worker that Harvester has ended by itself, as it does after `checkTimeout`."""
         look_up, number = getattr(self._database(), "get_worker_with_id", None), worker.removeprefix(_prefix())
         workspec = look_up(int(number)) if look_up and number.isdecimal() else None
@@ -111,8 +111,9 @@ class GlobusComputeMonitor:
         monitor = _section("monitor")
         usual = getattr(monitor, "sleepTime", 0) + getattr(monitor, "checkInterval", 0)
         interval = self._seconds("checkInterval", max(usual, _DEFAULT_INTERVAL))
+        relay = Relay(client, source, interval or _DEFAULT_INTERVAL, partial(self._end_of, source))
         with _shared:
-            return _relays.setdefault((client.url, source), Relay(client, source, interval or _DEFAULT_INTERVAL))
+            return _relays.setdefault((client.url, source), relay)
 
     def _seconds(self, name: str, default: float) -> float:
         try:
@@ -122,10 +123,11 @@ class GlobusComputeMonitor:
 
 
 def _verdict(workspec: Any, check: Check | str, error: str) -> tuple[str | None, str]:
-    if isinstance(check, str):
-        return None, check
-    if not check.current or check.progress is None:
-        return None, check.problem or error
+    if isinstance(check, str) or not check.current or check.progress is None:
+        return None, _UNCHECKED + (check if isinstance(check, str) else check.problem or error)
+    # Harvester keeps a message until the next one, so an outage would be quoted on a worker that finished well.
+    if str(getattr(workspec, "diagMessage", "")).startswith(_UNCHECKED):
+        workspec.diagMessage = None
     workspec.nativeStatus = ", ".join(f"{count} {status}" for status, count in task_counts(check.progress).items())
     return check.progress.phase, check.progress.message
 

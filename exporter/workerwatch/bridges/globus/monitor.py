@@ -96,7 +96,7 @@ def _open_tasks(check: Check) -> list[str]:
     for task in batch.tasks:
         if (status := progress.statuses.get(task)) in FINAL:
             check.statuses[task] = status
-        elif answer := ledger.answer(task):
+        elif (answer := ledger.answer(task)) and answer.status in ANSWERED:  # a new run looks for lost tasks again
             check.statuses[task] = answer.status
     return [task for task in batch.tasks if task not in check.statuses]
 

@@ -22,6 +22,7 @@ def observation(check: Check, source: str, interval: float, timeout: float) -> w
         batch.worker,
         source=source,
         kind="batch",
+        run=progress.run,
         phase=progress.phase,
         request=wire.Request(resource=batch.site),
         task_counts=task_counts(progress),
