@@ -1,0 +1,1 @@
+"""Globus Compute batches and the Harvester plugin."""
