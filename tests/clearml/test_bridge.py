@@ -1,11 +1,12 @@
 """`workerwatch bridge clearml`, between the stand-in and a real registry."""
 
+import sys
 import time
 
 import pytest
 
 from tests.clearml.standin import iso
-from tests.support.processes import WORKERWATCH, Process, cli, environment, wait_until
+from tests.support.processes import ROOT, WORKERWATCH, Process, cli, environment, wait_until
 from tests.support.servers import login, write_credentials
 from workerwatch.bridges.clearml.bridge import Bridge
 from workerwatch.bridges.clearml.server import ClearmlError, Server
@@ -170,14 +171,16 @@ def test_an_unreachable_server_is_a_bridge_failure_and_not_dead_workers(clearml,
     assert [event.kind for event in registry.events()] == ["joined"]
 
 
-def test_no_gpu_counts_twice_beside_our_own_agent(clearml, registry, bridge):
-    cards = [{"uuid": f"GPU-{n}", "index": n, "utilization": 0.9, "power_watts": 300} for n in range(4)]
-    registry.report("n1", host="n1", kind="machine", gpus=cards)
+def test_no_gpu_counts_twice_beside_our_own_agent(clearml, registry, bridge, start, tmp_path):
+    with_four_cards = "import tests.agent.nvml as n, workerwatch.__main__ as w; n.Nvml(4).install(setattr); w.main()"
+    command = [sys.executable, "-c", with_four_cards, "agent", "--url", registry.url]
+    start(Process(command, tmp_path / "agent.log", cwd=ROOT))
+    (machine,) = wait_until(lambda: [info for info in registry.client.workers() if len(info.gpus) == 4])
     clearml.add_queue("q", "train")
     clearml.tasks["t"] = {"id": "t", "name": "llm", "project": {"id": "p", "name": "nlp"}}
-    clearml.beat("n1:gpu2,3", task="t", queue="q", machine_stats=HOST | TWO_GPUS)
-    clearml.beat("n1:0", machine_stats=HOST | {"gpu_usage": [9] * 4})
-    clearml.beat("n2:gpu0,1", machine_stats=HOST | TWO_GPUS)
+    clearml.beat(f"{machine.host}:gpu2,3", task="t", queue="q", machine_stats=HOST | TWO_GPUS)
+    clearml.beat(f"{machine.host}:0", machine_stats=HOST | {"gpu_usage": [9] * 4})
+    clearml.beat("elsewhere:gpu0,1", machine_stats=HOST | TWO_GPUS)
     bridge.cycle()
     gpus = registry.client.overview().gpus
     assert (gpus.total, gpus.allocated, gpus.power_watts) == (6, 2, 1200)

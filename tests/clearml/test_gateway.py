@@ -134,6 +134,7 @@ def test_stripped_stats_reach_only_us_and_a_chart_joins_both_histories(clearml, 
     assert ends == [(20, 60), (30, 70), (10, 50), (30, 70)]
     counts = api("get_activity_report", from_date=T0, to_date=at + 60, interval=60)["total"]["counts"]
     assert (counts[0], counts[-1]) == (77, 1)
+    assert api.code("get_activity_report", from_date=0, to_date=at, interval=60) == (413, 0)
     clearml.instead["workers.get_stats"] = 500
     assert api.values(T0, at + 60, 60, "gpu_usage")["w"][-1] == 60
 

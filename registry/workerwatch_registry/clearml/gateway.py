@@ -1,7 +1,6 @@
 """Standing between unmodified agents and their ClearML server, which decides who is allowed."""
 
 import asyncio
-import contextlib
 import json
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
@@ -147,7 +146,7 @@ class Gateway:
         request, fleet, stripping = held.request, self._services.fleet, self._settings.clearml_strip_stats
         if not (self._settings.history and fleet.up and (header := authorization(request))):
             return None
-        with contextlib.suppress(Refused, Unavailable, StoreError):
+        try:
             call = arguments.parse(held.endpoint.arguments, request, held.body, self._settings)
             whole_from = max(await fleet.history.complete_from(fleet.now()), self._missed_at)
             covered = not isinstance(call, arguments.Range) or call.from_date >= whole_from
@@ -159,8 +158,11 @@ class Gateway:
                 data = await overlay.on_top_of(await self._theirs(held), caller, call)
             elif (data := await held.endpoint.handler(caller, call)).get("workers") == []:
                 return None  # these workers may report to the server directly
-            return reply(request, data)
-        return None
+        except (Refused, Unavailable, StoreError) as error:
+            if stripping and isinstance(error, Refused) and error.status == 413:
+                raise  # the server would answer, with none of the samples
+            return None
+        return reply(request, data)
 
     async def _theirs(self, held: _Held) -> dict[str, Any]:
         address = self._services.origins.address(held.request)
