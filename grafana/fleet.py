@@ -2,11 +2,11 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from grafana.board import ALL, Line, board, one_of
+from grafana.board import Line, board
 from grafana.looks import COUNT, GREEN, PLAIN, PURPLE, RED, STATE, STATE_COLOURS, USE_COLOURS, WATTS, YELLOW, any_is
 from grafana.panels import Panel, graph, number
 from grafana.parts import registry_status, state_code, task_columns, worker_columns
-from grafana.promql import WORKER, chosen, current, labelled, or_zero, total
+from grafana.promql import WORKER, current, labelled, or_zero, total
 from grafana.tables import IDENTITY, Figure, Lookup, Text, table
 
 _STATES = {
@@ -20,16 +20,16 @@ _STATES = {
 
 def dashboard() -> Dashboard:
     """The dashboard."""
-    state = one_of("state", "State", "Narrows the table of workers.", list(_STATES))
     workers = table(
         "Workers",
-        "Every worker in the chosen states, the most worrying first. Sort or filter by any column, and click a worker "
-        "for its readings. A worker that is not alive shows its last task and no readings.",
-        f"{state_code()} and on ({WORKER}) {current('worker_state', chosen('state'))} == 1",
+        "Every worker, the most worrying state first. Sort or filter by any column, and click a worker for its "
+        "readings. A worker that is not alive shows its last task and no readings.",
+        state_code(),
         WORKER,
         worker_columns(),
         sort="State",
         empty="No workers",
+        complete=True,
     )
     return board(
         "fleet",
@@ -42,7 +42,6 @@ def dashboard() -> Dashboard:
             Line(8, [_attention()]),
             Line(16, [workers]),
         ],
-        [state.multi(True).include_all(True).all_value(".*").current(ALL)],
     )
 
 

@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models import units
 
 from grafana.board import Line, board
 from grafana.looks import AMBER, CELSIUS, RED, SECONDS, Look, any_is
-from grafana.panels import WORKER_NAME, Panel, graph, number, timeline
+from grafana.panels import WORKER_NAME, Panel, number, timeline
 from grafana.parts import registry_status, task_columns
 from grafana.promql import CARD, WORKER, count, current, labelled
 from grafana.tables import IDENTITY, Figure, Lookup, Text, table
@@ -41,7 +41,7 @@ def dashboard() -> Dashboard:
         [
             Line(4, _numbers(), [3, 4, 3, 3, 4, 4, 3]),
             Line(9, [_cards()]),
-            Line(9, _history()),
+            Line(9, [_history()]),
             Line(8, [_xids(), _probes()], [14, 10]),
             Line(8, [_wear()]),
         ],
@@ -101,25 +101,9 @@ def _cards() -> Panel:
     )
 
 
-def _history() -> list[Panel]:
-    name = "GPU {{gpu}} " + WORKER_NAME
-    return [
-        timeline(
-            "Problems over time",
-            "When each problem was there.",
-            "{{problem}}: " + name,
-            _TROUBLE,
-            _SEVERITY,
-            "Nothing to show",
-        ),
-        graph(
-            "Temperature while slowed",
-            "The hottest cards among those that heat or their hardware held back, ten at a time.",
-            {name: f"topk(10, {current('gpu_temperature_celsius')} and on ({CARD}) {current('gpu_slowdown')})"},
-            CELSIUS,
-            empty="Nothing to show",
-        ),
-    ]
+def _history() -> Panel:
+    name = "{{problem}}: GPU {{gpu}} " + WORKER_NAME
+    return timeline("Problems over time", "When each problem was there.", name, _TROUBLE, _SEVERITY, "Nothing to show")
 
 
 def _xids() -> Panel:

@@ -16,7 +16,10 @@ _KEPT = "${datasource:queryparam}&${job:queryparam}&${tenant:queryparam}&${__url
 
 
 class Lookup(NamedTuple):
-    """A query whose series belong to the rows with the same values of the labels `on`, by default the whole key."""
+    """A query whose series belong to the rows with the same values of the labels `on`, by default the whole key.
+
+    Series without a row are dropped, at the cost of running the rows' query again, unless the table is `complete`.
+    """
 
     expression: str
     on: str = ""
@@ -51,9 +54,20 @@ IDENTITY = (Text("Worker", "worker", opens="worker", width=230), Text("User", "u
 
 
 def table(
-    title: str, description: str, rows: str, key: str, columns: Sequence[Column], *, sort: str, empty: str
+    title: str,
+    description: str,
+    rows: str,
+    key: str,
+    columns: Sequence[Column],
+    *,
+    sort: str,
+    empty: str,
+    complete: bool = False,
 ) -> builder.Panel:
-    """A row for each value of the labels in `key`, with the highest of the column `sort` first."""
+    """A row for each value of the labels in `key`, with the highest of the column `sort` first.
+
+    `complete` promises that every series of every lookup has exactly one row.
+    """
     panel = described(builder.Panel(), title, description, Look()).filterable(True)
     panel.cell_height(common.TableCellHeight.SM).min_width(80)
     panel.sort_by([TableSortByFieldState().display_name(sort).desc(True)])
@@ -62,7 +76,7 @@ def table(
     lookups = list(dict.fromkeys([None, *(column.lookup for column in columns)]))
     for position, lookup in enumerate(lookups):
         labels = [column.label for column in columns if isinstance(column, Text) and column.lookup == lookup]
-        made = query(position, _keyed(rows, key, lookup, labels), instant=True)
+        made = query(position, _keyed(rows, key, lookup, labels, complete=complete), instant=True)
         panel.with_target(made.format(PromQueryFormat.TABLE))
     titles = {}
     for column in columns:
@@ -82,14 +96,16 @@ def table(
     return panel.transformations([dashboard.DataTransformerConfig(name, options=how) for name, how in steps.items()])
 
 
-def _keyed(rows: str, key: str, lookup: Lookup | None, labels: list[str]) -> str:
+def _keyed(rows: str, key: str, lookup: Lookup | None, labels: list[str], *, complete: bool) -> str:
     """One series a row, with only its own columns' labels and `key`, since Grafana joins on a single field."""
     # While a label changes, replicas disagree for one scrape; topk keeps one of their series.
     values = f"topk by ({key}) (1, {rows})"
     if lookup is not None:
         on = lookup.on or key
         found = f"topk by ({on}) (1, {lookup.expression})"
-        values = f"group by ({key}) ({rows}) * on ({on}) group_left ({', '.join(labels)}) {found}"
+        values = (
+            found if complete else f"group by ({key}) ({rows}) * on ({on}) group_left ({', '.join(labels)}) {found}"
+        )
     parts = ", ".join(f'"{label}"' for label in key.split(", "))
     return f'max by ({", ".join(["key", *labels])}) (label_join({values}, "key", "\\x1f", {parts}))'
 

@@ -55,6 +55,7 @@ def _summary() -> Panel:
         WORKER,
         worker_columns(SHOWN),
         sort="State",
+        complete=True,
         empty="No such worker now",
     )
 

@@ -201,6 +201,16 @@ def test_the_fleet_is_read_from_working_replicas_and_once(dashboard):
                 assert set(once.modifier.labels) == set(labels_by_metric()[selector.name]), panel["title"]
 
 
+def test_no_graph_loads_a_series_of_every_worker(dashboard):
+    """A day of one reading of 5,000 workers' GPUs is past Prometheus's limit on a query."""
+    always_there = {f"workerwatch_{metric.name}" for metric in GROUPS["Readings of each worker"][1]}
+    always_there |= {f"workerwatch_{name}" for name in ("worker_state", "worker_info", "worker_task_info", "gpu_info")}
+    for panel, target, expression in parsed(dashboard):
+        for selector, _ in selectors(expression):
+            if target["range"] and selector.name in always_there:
+                assert "worker" in {matcher.name for matcher in selector.matchers.matchers}, panel["title"]
+
+
 def test_the_label_check_catches_mistakes():
     for wrong in (
         "sum by (queue) (workerwatch_workers)",

@@ -80,11 +80,6 @@ def test_fleet(recording, job):
     }
 
 
-def test_the_state_narrows_the_table_of_workers(recording):
-    rows = Viewer(recording.working, "fleet", state=["late", "lost"]).by("Workers", "Worker")
-    assert rows.keys() == {"demo-late", "demo-lost", *(f"demo-rack-{number}" for number in range(1, 7))}
-
-
 @pytest.mark.parametrize("job", JOBS)
 def test_any_id_can_be_chosen_alone_or_with_others(recording, job):
     cpu = {worker: number / 10 for number, worker in enumerate(ODD_IDS, 1)}
@@ -187,7 +182,7 @@ def test_gpu_health(recording, job):
         1,
     ]
     heat = recording.workers["demo-gpu-hot"].gpus[3].temperature_celsius
-    assert viewer.lines("Temperature while slowed") == {"GPU 3 demo-gpu-hot": heat}
+    assert [row["Temperature"] for row in viewer.rows("Problems") if row["Worker"] == "demo-gpu-hot"] == [heat]
 
 
 @pytest.mark.parametrize("job", JOBS)
