@@ -57,7 +57,8 @@ def board(
     made = build.Dashboard(f"workerwatch / {title}").uid(f"workerwatch-{name}").description(description).tags([TAG])
     made.readonly().time(f"now-{since}", "now").refresh(refresh).tooltip(dashboard.DashboardCursorSync.CROSSHAIR)
     others = build.DashboardLink("Dashboards").type(dashboard.DashboardLinkType.DASHBOARDS).tags([TAG])
-    others.build().placement = None  # the SDK's default folds the links away into a menu
+    # The SDK's default folds the links away into a menu, and its types have no way to say "in the open".
+    others.build().placement = None  # type: ignore[assignment]
     made.link(others.keep_time(True).include_vars(True))
     made.with_variable(build.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     jobs = "The scrape jobs of one registry, with all its replicas and shards. Do not mix registries."
