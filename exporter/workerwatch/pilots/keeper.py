@@ -15,7 +15,7 @@ from workerwatch.pilots.outbox import Outbox
 from workerwatch.pilots.phases import final_phase
 from workerwatch.pilots.pilot import Track
 from workerwatch.pilots.roster import Roster
-from workerwatch.wire import Ended, Observation
+from workerwatch.wire import Ended
 
 log = logging.getLogger("workerwatch.pilots")
 
@@ -78,7 +78,7 @@ class Keeper:
                 track.folder.mark_canceled()
             ended, phase = replace(ended, message=ended.message[:LONGEST_MESSAGE]), final_phase(ended.reason)
             self._outbox.put(
-                Observation(track.uid, source=self._source, kind="pilot", phase=phase, ended=ended, cancel=stop)
+                track.news(known_only=False, source=self._source, kind="pilot", phase=phase, ended=ended, cancel=stop)
             )
             case.verdict = ended
 
@@ -181,7 +181,7 @@ class Keeper:
         for track in concluded:
             case = self._cases[track.uid]
             case.stored_at = case.stored_at or now
-            if case.verdict is not None and now - case.stored_at > ECHO_SECONDS:
+            if case.verdict and now - case.stored_at > ECHO_SECONDS and track.uid not in self._outbox.forbidden:
                 overdue.append((track, case.verdict))
         if overdue:
             try:

@@ -23,6 +23,8 @@ class Outbox:
         self._changing, self._sending = threading.Lock(), threading.Lock()
         self._at_once = AT_ONCE
         self.error: WorkerwatchError | None = None
+        # By worker: why this credential may not speak for it.
+        self.forbidden: dict[str, str] = {}
 
     def put(self, *observations: Observation) -> None:
         """Queue for the next `flush`."""
@@ -55,7 +57,9 @@ class Outbox:
                     return False
                 self.error = None
                 for problem in receipt.refused:
-                    if problem.status != 404:  # somebody has forgotten the worker, as they may
+                    if problem.status == 403 and problem.index is not None:
+                        self.forbidden[batch[problem.index].worker] = problem.error
+                    elif problem.status != 404:  # somebody has forgotten the worker, as they may
                         log.warning("the registry refused news of %r: %s", problem.worker, problem.error)
                 with self._changing:
                     for _ in batch:

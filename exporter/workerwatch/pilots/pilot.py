@@ -10,7 +10,7 @@ from workerwatch.pilots.description import PilotDescription
 from workerwatch.pilots.folder import Folder, Job, Launch
 from workerwatch.pilots.phases import FINAL
 from workerwatch.pilots.staging import Direction, Directive, Transfer, plan, stage
-from workerwatch.wire import Ended, Phase, Reason
+from workerwatch.wire import Ended, Observation, Phase, Reason
 
 
 class Track:
@@ -27,6 +27,7 @@ class Track:
         self.ended: Ended | None = None
         self.staging_error: OSError | None = None
         # What the registry has said.
+        self.user: str | None = None
         self.over = False
         self.lost = False
         # Set while this process is launching the pilot.
@@ -37,6 +38,17 @@ class Track:
     def reporting(self) -> bool:
         """Whether the pilot has started, and has not fallen silent."""
         return "PMGR_ACTIVE" in self.phases and not self.lost
+
+    def belongs_to(self, user: str) -> bool:
+        """Whether news of this user's worker is news of this pilot. Two users may hold one id."""
+        if self.user is None:
+            self.user = user
+        return self.user == user
+
+    def news(self, **fields: Any) -> Observation:
+        """An observation of this pilot, which unless told otherwise never brings back one that was forgotten."""
+        fields.setdefault("known_only", True)
+        return Observation(self.uid, user=self.user, **fields)
 
     def transfers(self, directives: Directive | Iterable[Directive] | None, direction: Direction) -> list[Transfer]:
         """What the directives mean for this pilot. None stands for those of its description."""

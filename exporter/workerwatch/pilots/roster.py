@@ -144,12 +144,14 @@ class Roster:
         return cursor, self._client.workers(source=self._source)
 
     def _merge(self, workers: list[WorkerInfo]) -> None:
-        for info in sorted(workers, key=lambda info: info.first_seen):
+        for info in sorted(workers, key=submission_order):
             if info.phase not in PHASES:
                 continue
             track = self._tracks.get(info.worker) or _taken_up(info)
             with self._changed:
                 track = self._tracks.setdefault(info.worker, track)
+                if not track.belongs_to(info.user):
+                    continue
                 track.lost = info.state == "lost"
                 track.cancel |= info.cancel_requested
                 for change in info.phases:
@@ -158,7 +160,7 @@ class Roster:
                     self.end(track, info.ended)
 
     def _hear(self, event: Event) -> None:
-        if (track := self._tracks.get(event.worker)) is None:
+        if (track := self._tracks.get(event.worker)) is None or not track.belongs_to(event.user):
             return
         if event.phase is not None:
             self._advance(track, event.phase)
@@ -183,15 +185,20 @@ class Roster:
                     with self._changed:
                         for event in page.events:
                             self._hear(event)
-            except WorkerwatchError as error:
+            except Exception as error:
                 # A listing holds every phase, so it makes up for a cursor that is too old.
                 cursor = None
                 if isinstance(error, Refused) and error.status in (401, 403):
                     with self._changed:
                         self._refusal = error
                         self._changed.notify_all()
-                log.debug("listing the pilots again: %s", error)
+                log.log(logging.DEBUG if isinstance(error, WorkerwatchError) else logging.ERROR, "relisting: %r", error)
                 self._closed.wait(RETRY_SECONDS)
+
+
+def submission_order(info: WorkerInfo) -> tuple[str, float]:
+    """A sort key. Pilots that are stored together reach the store in no order of ours."""
+    return info.notes.get("submitted_ns", ""), info.first_seen
 
 
 def _taken_up(info: WorkerInfo) -> Track:

@@ -22,6 +22,7 @@ class Transfer(NamedTuple):
     source: Path
     target: Path
     action: str
+    inward: bool
 
 
 def plan(
@@ -36,14 +37,14 @@ def plan(
         source, target = _locate(source_text, origin, places), _locate(target_text, destination, places)
         if target_text.rpartition("/")[2] in ("", ".", ".."):
             target /= source.name
-        transfers.append(Transfer(source, target, action))
+        transfers.append(Transfer(source, target, action, target.is_relative_to(sandbox)))
     return transfers
 
 
 def check_sources(transfers: Iterable[Transfer]) -> None:
     """Raise FileNotFoundError for the first source that is neither there nor made by an earlier transfer."""
     made: list[Path] = []
-    for source, target, _ in transfers:
+    for source, target, *_ in transfers:
         if not source.exists() and not any(map(source.is_relative_to, made)):
             raise FileNotFoundError(errno.ENOENT, "there is no such file to stage", str(source))
         made.append(target)
@@ -96,7 +97,7 @@ def _locate(text: str, default: Path, places: Mapping[str, Path]) -> Path:
     return default / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for a file named ~x
 
 
-def _carry(source: Path, target: Path, action: str) -> Path:
+def _carry(source: Path, target: Path, action: str, inward: bool) -> Path:
     if target.is_dir() and not source.is_dir():
         target /= source.name
     place = target.parent.resolve() / target.name
@@ -105,9 +106,9 @@ def _carry(source: Path, target: Path, action: str) -> Path:
     if source.is_dir() and place.is_relative_to(source.resolve()):
         raise OSError(errno.EINVAL, "cannot stage a folder into itself", str(source))
     target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir() and target.is_symlink() and inward:  # a linked input, whose original must not be written to
+        target.unlink()
     if source.is_dir() and (action == "copy" or (action == "move" and target.is_dir())):
-        if target.is_symlink() and target.resolve() == source.resolve():
-            target.unlink()
         shutil.copytree(source, target, dirs_exist_ok=True)
         if action == "move":
             shutil.rmtree(source)

@@ -1,15 +1,18 @@
 """From descriptions to pilots that are ready to be stored: checked, and each with its folder."""
 
 import getpass
+import logging
 import os
 import secrets
 import shutil
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from workerwatch.errors import WorkerwatchError
 from workerwatch.pilots.description import PLAIN, PLAIN_RULE, PilotDescription, checked
@@ -19,6 +22,8 @@ from workerwatch.pilots.pilot import Track
 from workerwatch.pilots.processes import ProcessId
 from workerwatch.pilots.staging import check_sources
 from workerwatch.wire import DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Observation, Request
+
+log = logging.getLogger("workerwatch.pilots")
 
 DEFAULT_GRACE = 10.0
 DEFAULT_POLL_INTERVAL = 30.0
@@ -81,7 +86,7 @@ class Draft(NamedTuple):
             phase="NEW",
             hold=True,
             request=request,
-            notes={"folder": str(self.folder.path)},
+            notes={"folder": str(self.folder.path), "submitted_ns": str(time.time_ns())},
         )
 
 
@@ -112,6 +117,9 @@ def draft(descriptions: Sequence[Described], terms: Terms, url: str) -> list[Dra
     uid, count = Counter(one.track.uid for one in drafts).most_common(1)[0]
     if count > 1:
         raise ValueError(f"uid: {uid!r} is given {count} times")
+    loopback = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    if loopback and not terms.pilot_url and any(one.description.resource != "local" for one in drafts):
+        log.warning("pilots on other nodes cannot report to %s; give pilot_url (--pilot-url)", url)
     return drafts
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from workerwatch.client import Client
 from workerwatch.errors import Refused, WorkerwatchError
 from workerwatch.pilots.keeper import Keeper, patience
+from workerwatch.pilots.launcher import launcher_for
 from workerwatch.pilots.outbox import AT_ONCE, Outbox
 from workerwatch.pilots.pilot import Track
 from workerwatch.pilots.roster import Roster
@@ -43,9 +44,12 @@ class Supervisor:
         for one in drafts:
             if one.description.uid is not None and self._exists(one.track.uid):
                 raise ValueError(f"uid: {one.track.uid!r} is taken")
+        # What is left from a submission that failed must not land on a new pilot with the same uid.
+        if not self.outbox.flush() and self.outbox.error is not None:
+            raise self.outbox.error
         self._store(drafts)
         try:
-            self.outbox.send(*(Observation(t.uid, known_only=True, phase="PMGR_LAUNCHING_PENDING") for t in tracks))
+            self.outbox.send(*(t.news(phase="PMGR_LAUNCHING_PENDING") for t in tracks))
             for one in drafts:
                 self._launch(one)
         finally:
@@ -61,17 +65,23 @@ class Supervisor:
     def cancel(self, tracks: Sequence[Track]) -> None:
         """Store the request, and have the keeper see it through."""
         live = [track for track in tracks if not track.over]
-        self.outbox.send(*(Observation(track.uid, known_only=True, cancel=True) for track in live))
-        for track in live:
+        self.outbox.send(*(track.news(cancel=True) for track in live))
+        forbidden = self.outbox.forbidden
+        for track in (track for track in live if track.uid not in forbidden):
             track.cancel = True
             if track.folder is not None:
                 track.folder.mark_canceled()
         self._keeper.wake()
+        for track in live:
+            if track.uid in forbidden:
+                raise Refused(f"cannot cancel {track.uid!r}: {forbidden[track.uid]}", 403)
 
     def terminate(self) -> None:
         """Cancel every live pilot, and fail those whose end does not come."""
         live = [track for track in self.roster.tracks() if not track.over]
-        self.cancel(live)
+        with contextlib.suppress(Refused):
+            self.cancel(live)
+        live = [track for track in live if track.cancel]
         unknown = 1.5 * DEFAULT_INTERVAL + self._terms.grace
         left = max((patience(t.launch) if t.launch else unknown for t in live), default=0) + CONFIRM_SECONDS
         with contextlib.suppress(Refused):
@@ -134,11 +144,9 @@ class Supervisor:
             if track.cancel or one.folder.canceled:
                 self._keeper.conclude(track, Ended("canceled"))
             else:
-                self.outbox.send(Observation(track.uid, known_only=True, phase="PMGR_LAUNCHING"))
+                self.outbox.send(track.news(phase="PMGR_LAUNCHING"))
                 track.job = job = one.launcher.submit(one.description, one.folder)
-                self.outbox.put(
-                    Observation(track.uid, known_only=True, phase="PMGR_ACTIVE_PENDING", notes={"job": job.id})
-                )
+                self.outbox.put(track.news(phase="PMGR_ACTIVE_PENDING", notes={"job": job.id}))
                 one.folder.save_job(job)
                 self.outbox.send()
         except (WorkerwatchError, OSError) as error:
@@ -154,6 +162,9 @@ class Supervisor:
             return
         if ended.exit_code is None and (status := folder.status()) is not None:
             track.ended = replace(ended, exit_code=status.exit_code, signal=status.signal)
+        if ended.reason == "canceled" and (job := track.job) and job.process and job.process.here:
+            with contextlib.suppress(WorkerwatchError):
+                launcher_for("local").kill(job, folder)  # as a scheduler would, with whatever the command left behind
         if not self._collects:
             return
         try:
@@ -171,4 +182,4 @@ class Supervisor:
             track.staging_error = error
             return
         late = track.ended if track.ended != ended else None
-        self.outbox.put(Observation(track.uid, known_only=True, hold=False, ended=late))
+        self.outbox.put(track.news(hold=False, ended=late))

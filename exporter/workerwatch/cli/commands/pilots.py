@@ -21,6 +21,7 @@ from workerwatch.errors import Unavailable, WorkerwatchError
 from workerwatch.pilots.description import check_name, read_descriptions
 from workerwatch.pilots.phases import PHASES, named
 from workerwatch.pilots.pilot import Track
+from workerwatch.pilots.roster import submission_order
 from workerwatch.pilots.submission import DEFAULT_GRACE, DEFAULT_POLL_INTERVAL, Terms, login_name
 from workerwatch.pilots.supervisor import Supervisor
 from workerwatch.wire import DEFAULT_INTERVAL, Phase, Request, WorkerInfo
@@ -115,7 +116,7 @@ def list_(url: str | None, manager: str | None, as_json: bool, everyone: bool) -
     """List pilots as the registry knows them."""
     client = Client(url)
     workers = client.workers(source=None if everyone else manager or _own_manager())
-    pilots = sorted((info for info in workers if info.phase in PHASES), key=lambda info: info.first_seen)
+    pilots = sorted((info for info in workers if info.phase in PHASES), key=submission_order)
     registry = client.worker_page(limit=1)
     if not registry.store_up:
         click.echo("workerwatch: the registry's store is down, so these are the last known phases", err=True)

@@ -1,0 +1,75 @@
+"""What a manager makes of a scheduler's answers. Real Slurm is in slurm_cases.py."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.pilots.commands import shell
+from tests.pilots.stand_in_queue import Queue
+from tests.support.processes import PATIENCE, wait_until
+from workerwatch.pilots.description import RESOURCES
+
+
+@pytest.fixture(autouse=True)
+def queue(tmp_path, monkeypatch):
+    queue = Queue(tmp_path / "queue")
+    monkeypatch.setenv("PATH", queue.path)
+    return queue
+
+
+def test_the_job_script_asks_for_the_resources_and_holds_nothing_else_of_the_description(registry, manager, queue):
+    amounts = {"nodes": 2, "cores": 8, "gpus": 4, "runtime": 90.5, "scheduler_options": {"mem": "4G"}}
+    names = {"queue": "gpu:high", "project": "lab:night", "environment": {"TOKEN": "job-token"}}
+    pilot = manager.submit_pilots(shell("the-command", resource="slurm", **amounts, **names))
+    script = Path(queue.lines("scripts")[0]).read_text()
+    options = {line.removeprefix("#SBATCH --") for line in script.replace('"', "").splitlines()}
+    assert {"nodes=2", "cpus-per-task=4", "gpus-per-task=2", "time=1:31:0", "mem=4G"} <= options
+    assert {"partition=gpu", "qos=high", "account=lab", "reservation=night"} <= options
+    assert "job-token" not in script and "the-command" not in script
+    assert (pilot.state, pilot.job_id) == ("PMGR_ACTIVE_PENDING", "1")
+    assert registry.metrics().value("worker_pending_since_timestamp_seconds", worker=pilot.uid, resource="slurm")
+    assert (manager.cancel_pilots(pilot.uid), queue.lines("cancels")) == ("CANCELED", ["1"])
+
+
+def test_a_job_that_left_no_status_ends_as_the_scheduler_says_and_never_as_a_success(registry, manager, queue):
+    pilots = manager.submit_pilots([shell("true", resource="slurm") for _ in range(7)])
+    registry.report(pilots[6].uid)
+    manager.wait_pilots(pilots[6].uid, "PMGR_ACTIVE")
+    queue.write("jobs", "1 TIMEOUT\n2 PREEMPTED\n3 CANCELLED\n4 COMPLETED\n6 A_STATE_OF_THE_FUTURE\n")
+    ended = manager.wait_pilots([pilot.uid for pilot in pilots[:5]], timeout=PATIENCE)
+    assert ended == ["DONE", "FAILED", "CANCELED", "FAILED", "FAILED"]
+    assert [pilot.reason for pilot in pilots[:2]] == ["walltime", "preempted"] and "no longer lists" in pilots[
+        4
+    ].message
+    # One that reports is running, whatever the scheduler leaves out.
+    assert [pilot.state for pilot in pilots[5:]] == ["PMGR_ACTIVE_PENDING", "PMGR_ACTIVE"]
+    registry.report(pilots[6].uid, ended={})
+
+
+def test_a_scheduler_that_is_down_fails_only_what_it_is_given_then(manager, queue, caplog):
+    queued = manager.submit_pilots(shell("true", resource="slurm"))
+    queue.write("down", "error: Unable to contact slurm controller")
+    refused = manager.submit_pilots(shell("true", resource="slurm"))
+    assert (refused.state, refused.message) == ("FAILED", "error: Unable to contact slurm controller")
+    wait_until(lambda: "left as they are" in caplog.text)
+    assert manager.cancel_pilots(queued.uid, timeout=1.5) == "PMGR_ACTIVE_PENDING"
+    (queue.folder / "down").unlink()
+    assert manager.wait_pilots(queued.uid, timeout=PATIENCE) == "CANCELED"
+
+
+def test_a_later_manager_sees_a_stored_cancel_through(manage, queue):
+    first = manage()
+    pilot = first.submit_pilots(shell("true", resource="slurm"))
+    queue.write("down", "down")
+    first.cancel_pilots(timeout=0)
+    first.close(terminate=False)
+    (queue.folder / "down").unlink()
+    assert manage(first.uid).wait_pilots(pilot.uid, timeout=PATIENCE) == "CANCELED"
+    assert queue.lines("cancels") == ["1"]
+
+
+def test_every_scheduler_gets_as_far_as_its_submit_command(manager, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    pilots = manager.submit_pilots([shell("true", resource=name, cores=2, queue="q") for name in RESOURCES[1:]])
+    programs = ["sbatch", "qsub", "qsub", "bsub", "qsub"]
+    assert [pilot.message for pilot in pilots] == [f"cannot run {name}: No such file or directory" for name in programs]
