@@ -53,10 +53,8 @@ def growth(folder, count):
         process = psutil.Process(agent.pid)
         for reached in (count // 10, count):
             wait_until(lambda reached=reached: len(counter.reports) >= reached, timeout=600)
-            resident = megabytes([process])
-            print(
-                f"after {reached:,} reports: {resident:.1f} MB, {process.num_threads()} threads, {process.num_fds()} files"
-            )
+            resident, threads, files = megabytes([process]), process.num_threads(), process.num_fds()
+            print(f"after {reached:,} reports: {resident:.1f} MB, {threads} threads, {files} files")
 
 
 def delays(url, what, repeats):
@@ -68,9 +66,8 @@ def delays(url, what, repeats):
         first, last = subprocess.run(command, env=environment(), capture_output=True, check=True).stdout.split()
         exits.append(time.time() - float(last))
         starts.append(float(first) - began)
-    print(
-        f"run, registry {what}: the job starts after {statistics.median(starts):.3f} s (median); the exit is at most {max(exits):.3f} s late"
-    )
+    start, late = statistics.median(starts), max(exits)
+    print(f"run, registry {what}: the job starts after {start:.3f} s (median); the exit is at most {late:.3f} s late")
 
 
 def progress(registry):

@@ -9,7 +9,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.processes import WORKERWATCH, Process, environment, wait_until
+from tests.support.processes import ROOT, WORKERWATCH, Process, environment, wait_until
 from workerwatch import Refused
 
 
@@ -127,3 +127,8 @@ def write_tree(root, files):
         (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
         if not name.endswith("/"):
             path.write_text(f"{text}\n")
+
+
+def example(page, language):
+    """The last block of code in that language on a page of the docs."""
+    return (ROOT / "docs" / page).read_text().rpartition(f"```{language}\n")[2].partition("```")[0]

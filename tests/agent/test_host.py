@@ -10,13 +10,13 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.agent.stand_ins import script, write_tree
+from tests.agent.stand_ins import example, script, write_tree
 from tests.support.processes import wait_until
 from workerwatch import probes
 from workerwatch.probes import Absent, Subject, cpu, disk, disk_io, memory, network, temperature
 from workerwatch.probes.cgroup import CgroupProbe
 from workerwatch.probes.processes import ProcessesProbe
-from workerwatch.wire import Allocation, DiskIo, Network
+from workerwatch.wire import Allocation, DiskIo, Gpu, Network
 
 GIB = 2**30
 
@@ -243,23 +243,11 @@ def test_a_hung_mount_holds_one_thread_and_costs_only_its_own_readings(tmp_path,
     wait_until(lambda: "probe_errors" not in sample(60))
 
 
-VENDOR = """
-from workerwatch.probes import Probe
-from workerwatch.wire import Gpu
-class Acme(Probe):
-    name = "acme"
-    def read(self):
-        return {"gpus": (Gpu("ACME-1", utilization=0.5),)}
-def probes(subject):
-    return [Acme()]
-"""
-
-
-def test_a_new_vendor_is_one_new_file(tmp_path, monkeypatch, sampler, nvml):
-    (tmp_path / "acme.py").write_text(VENDOR)
+def test_a_new_vendor_is_one_new_file_as_the_docs_show(tmp_path, monkeypatch, sampler, nvml):
+    write_tree(tmp_path, {"acme.py": example("probes.md", "python"), "sys/class/acme/ACME-1/busy_percent": 50})
     monkeypatch.setattr(probes, "__path__", [*probes.__path__, str(tmp_path)])
-    gpus = sampler(probes.discover(Subject(environment={}))).sample(60)["gpus"]
-    assert len(gpus) == 9 and "ACME-1" in [gpu.uuid for gpu in gpus]
+    gpus = sampler(probes.discover(Subject(environment={}, root=tmp_path))).sample(60)["gpus"]
+    assert len(gpus) == 9 and Gpu("ACME-1", utilization=0.5) in gpus
 
 
 def test_nothing_heavy_is_loaded_before_a_job_starts():

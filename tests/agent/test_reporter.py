@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.agent.stand_ins import ended, product, script, seen
+from tests.agent.stand_ins import ended, example, product, script, seen
 from tests.support.processes import wait_until
 from workerwatch import Reporter
 from workerwatch.wire import Ended, Task
@@ -117,3 +117,8 @@ def test_under_run_a_reporter_adds_to_the_same_worker(fake, start, tmp_path):
     assert goodbye["worker"].endswith(":train.py") and goodbye["ended"]["exit_code"] == 6
     assert goodbye["task"].items() >= {"id": "fold-2", "project": "nlp", "progress": 40}.items()
     assert len({report["session"] for report in registry.reports}) == 1
+
+
+def test_the_example_in_the_docs_works(shared, program):
+    assert program(example("jobs.md", "python")).wait() == 0
+    assert ended(shared, "trainer").ended == Ended("finished")

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.agent.stand_ins import ended, product, seen
+from tests.agent.stand_ins import ended, example, product, seen
 from tests.support.processes import PATIENCE, WORKERWATCH, cli, environment, free_port, wait_until
 from workerwatch.agent.ending import ending
 from workerwatch.wire import Ended
@@ -219,6 +219,14 @@ def test_progress_from_a_shell_and_the_options_reach_the_registry(shared, run, n
     run(f"{WORKERWATCH} progress 12; echo ready; exec sleep 600", "--interval", "0.2", *options)
     task = seen(shared, name, lambda info: info.task.progress == 12).task
     assert (task.id, task.name, task.project, task.owner, task.queue) == ("t-9", "x" * 256, "nlp", "ada", "gpu")
+
+
+def test_the_nightly_job_and_the_shell_loop_in_the_docs_work(shared, name):
+    options = example("jobs.md", "crontab").partition("workerwatch run ")[2].split()[:-1]
+    path = f"{Path(WORKERWATCH).parent}:{os.defpath}"
+    cli("run", "--url", shared.url, "--id", name, *options, "sh", "-c", example("jobs.md", "sh"), PATH=path)
+    info = ended(shared, name)
+    assert (info.ended.exit_code, info.expect_every, info.task.progress) == (0, 25 * 3600, 3)
 
 
 def test_progress_outside_run_does_nothing(tmp_path):
