@@ -3,6 +3,8 @@
 import socket
 from types import SimpleNamespace
 
+import pytest
+
 from tests.pilots.commands import LIFE
 from tests.support.processes import wait_until
 from workerwatch.bridges import radical
@@ -42,6 +44,17 @@ def test_phases_outlast_an_outage_and_an_unannounced_end_is_found(registry):
         manager.pilot.state, manager._closed = "CANCELED", True
         wait_until(lambda: [source.closed for source in registry.client.sources()] == [True])
         assert registry.client.worker(WORKER).phase == "CANCELED"
+
+
+@pytest.mark.parametrize(("terminate", "phase"), [(True, "CANCELED"), (False, "PMGR_ACTIVE")])
+def test_a_session_that_closes_without_hearing_its_pilot_s_end(registry, terminate, phase):
+    manager = Replay()
+    with radical.watch(manager, registry.url):
+        manager.announce(*LIFE)
+        manager._closed = True
+        manager.session = SimpleNamespace(_closed=True, _close_options=SimpleNamespace(terminate=terminate))
+        wait_until(lambda: [source.closed for source in registry.client.sources()] == [True])
+    assert registry.client.worker(WORKER).phase == phase
 
 
 def test_a_manager_that_cannot_be_read_is_a_failing_source(registry):

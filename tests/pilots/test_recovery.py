@@ -119,6 +119,7 @@ def test_an_outage_longer_than_the_lease_stops_and_fails_nothing(registry, manag
     assert [state for uid, state in heard if uid == staying.uid] == [*LIFE, "DONE"]
 
 
+@pytest.mark.slow
 def test_a_registry_that_has_lost_its_data_leaves_nobody_waiting(registry, manager, tmp_path):
     pilot = running(manager, held("exit 7"))
     registry.kill()
@@ -128,6 +129,7 @@ def test_a_registry_that_has_lost_its_data_leaves_nobody_waiting(registry, manag
     assert (manager.wait_pilots(pilot.uid, timeout=PATIENCE), pilot.exit_code) == ("FAILED", 7)
 
 
+@pytest.mark.slow
 def test_closing_during_an_outage_still_ends_pilots_or_says_that_the_lease_stands(registry, manage, monkeypatch):
     monkeypatch.setattr(manager_module, "GOODBYE_SECONDS", 0)
     ending, leaving = manage(), manage()

@@ -14,7 +14,7 @@ from workerwatch.errors import WorkerwatchError
 from workerwatch.pilots.outbox import Outbox
 from workerwatch.pilots.phases import FINAL, PHASES
 from workerwatch.pilots.submission import login_name
-from workerwatch.wire import DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Observation, Phase, Report, Request, SourceReport
+from workerwatch.wire import DEFAULT_INTERVAL, DEFAULT_TIMEOUT, Ended, Observation, Phase, Report, Request, SourceReport
 
 __all__ = ["Watch", "watch"]
 
@@ -22,6 +22,8 @@ log = logging.getLogger("workerwatch.radical")
 
 LOOK_SECONDS = 1.0
 GOODBYE_SECONDS = 5.0
+# How long after its manager a session may take to finish closing.
+SESSION_CLOSE_SECONDS = 60.0
 
 
 def watch(pmgr: Any, url: str | None = None, *, interval: float = DEFAULT_INTERVAL) -> "Watch":
@@ -49,6 +51,7 @@ class Watch:
         self._requests: dict[str, Request] = {}
         self._deadlines: dict[str, float] = {}
         self._closed = False
+        self._manager_closed_at: float | None = None
         self._pid = os.getpid()
         self._thread = threading.Thread(target=self._run, name="workerwatch radical", daemon=True)
         pmgr.register_callback(self._hear)
@@ -77,11 +80,12 @@ class Watch:
     def _run(self) -> None:
         due = 0.0
         while True:
+            last, error = self._closed, ""
             # The manager drops its callbacks before it cancels its pilots, so their ends must be looked for.
-            last = self._closed or bool(getattr(self._pmgr, "_closed", False))
-            error = ""
+            manager_closed = bool(getattr(self._pmgr, "_closed", False))
             try:
                 self._look()
+                last = (manager_closed and self._after_close()) or last
             except Exception as trouble:
                 error = f"cannot read the pilots: {trouble!r}"[:500]
             delivered = self._outbox.flush()
@@ -92,6 +96,23 @@ class Watch:
                 self._closed = True
                 atexit.unregister(self.close)
                 return
+
+    def _live(self) -> list[str]:
+        return [worker for worker, phase in self._phases.items() if phase not in FINAL]
+
+    def _after_close(self) -> bool:
+        """Whether there is no more to learn. A session that closes kills its pilots, but no longer hears of it."""
+        self._manager_closed_at = self._manager_closed_at or time.monotonic()
+        session = self._pmgr.session
+        if not getattr(session, "_closed", False):
+            return not self._live() or time.monotonic() - self._manager_closed_at > SESSION_CLOSE_SECONDS
+        if getattr(getattr(session, "_close_options", None), "terminate", False):
+            for worker in self._live():
+                self._phases[worker] = "CANCELED"
+                seen = self._observation(worker, beat=False)
+                seen.ended = Ended("canceled", message="its session closed and terminated it")
+                self._outbox.put(seen)
+        return True
 
     def _look(self) -> None:
         heard = []
@@ -131,9 +152,8 @@ class Watch:
 
     def _beat(self, error: str, *, last: bool) -> bool:
         """Every live pilot again, which also mends a registry that has lost its data, and then our own beat."""
-        if not error:
-            live = [worker for worker, phase in self._phases.items() if phase not in FINAL]
-            self._outbox.put(*(self._observation(worker, beat=True) for worker in live))
+        if not error and self._manager_closed_at is None:
+            self._outbox.put(*(self._observation(worker, beat=True) for worker in self._live()))
         try:
             if self._outbox.flush():
                 self._client.report_source(SourceReport(self._source, "radical", self._interval, error, closed=last))
