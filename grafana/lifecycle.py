@@ -9,7 +9,7 @@ from grafana.board import Line, board
 from grafana.looks import AMBER, AMOUNT, BLUE, GREEN, GREY, PURPLE, RATIO, RED, SECONDS, YELLOW, Look, any_is
 from grafana.panels import Panel, graph, number
 from grafana.parts import registry_status, task_columns
-from grafana.promql import WORKER, current, increase, named, or_zero, rate, total
+from grafana.promql import WORKER, added, current, named, or_zero, rate, total
 from grafana.tables import IDENTITY, TENANT, Figure, Lookup, Text, table
 from workerwatch_registry.model.phases import BATCH, PILOT
 
@@ -25,17 +25,13 @@ _WAIT = replace(SECONDS, steps={3600: AMBER})
 _SHARE = replace(RATIO, steps={0.1: AMBER, 0.25: RED})
 
 
-def _whole(metric: str, *matchers: str, by: str = "") -> str:
-    return f"round({increase(metric, *matchers, by=by)})"
-
-
 def _time_to_start(by: str = "") -> str:
-    return f"{increase('start_wait_seconds_total', by=by)} / ({increase('starts_total', by=by)} > 0)"
+    return f"{added('start_wait_seconds_total', by=by)} / ({added('starts_total', by=by)} > 0)"
 
 
 def _failure_share(by: str = "") -> str:
-    ends = increase("ends_total", by=by)
-    return f"({increase('ends_total', _FAILED, by=by)} or 0 * {ends}) / ({ends} > 0)"
+    ends = added("ends_total", by=by)
+    return f"({added('ends_total', _FAILED, by=by)} or 0 * {ends}) / ({ends} > 0)"
 
 
 def dashboard() -> Dashboard:
@@ -71,16 +67,14 @@ def _numbers() -> list[Panel]:
             _time_to_start(),
             SECONDS,
         ),
-        number(
-            "Ends", "Runs that ended in the time range. A lost worker has not ended.", or_zero(_whole("ends_total"))
-        ),
+        number("Ends", "Runs that ended in the time range. A lost worker has not ended.", or_zero(added("ends_total"))),
         number(
             "Failure share",
             "Of those, the share that failed. A walltime end, a preemption and a cancel are not failures.",
             _failure_share(),
             _SHARE,
         ),
-        number("Restarts", "Runs that took over an id in the time range.", or_zero(_whole("restarts_total"))),
+        number("Restarts", "Runs that took over an id in the time range.", or_zero(added("restarts_total"))),
     ]
 
 
@@ -128,13 +122,13 @@ def _resources() -> Panel:
     return table(
         "Time to start by resource",
         "The mean wait of what started in the time range, beside what still waits and has asked for.",
-        named(f"{total('phase_workers', by=key)} or {increase('starts_total', by=key)} > 0", "resource"),
+        named(f"{total('phase_workers', by=key)} or {added('starts_total', by=key)} > 0", "resource"),
         key,
         [
             Text("Resource", "resource"),
             TENANT,
             Figure("Time to start", _WAIT, lookup(_time_to_start(key))),
-            Figure("Started", lookup=lookup(_whole("starts_total", by=key))),
+            Figure("Started", lookup=lookup(added("starts_total", by=key))),
             Figure("Pending", lookup=lookup(total("phase_workers", _NOT_STARTED, by=key))),
             Figure("Cores asked", lookup=lookup(total("phase_requested_cores", _NOT_STARTED, by=key))),
             Figure("GPUs asked", lookup=lookup(total("phase_requested_gpus", _NOT_STARTED, by=key))),
@@ -172,12 +166,12 @@ def _ends() -> Panel:
     key = "tenant, project, owner"
 
     def ended(reason: str) -> Figure:
-        return Figure(reason.capitalize(), lookup=Lookup(_whole("ends_total", f'reason="{reason}"', by=key)))
+        return Figure(reason.capitalize(), lookup=Lookup(added("ends_total", f'reason="{reason}"', by=key)))
 
     return table(
         "Ends by project and owner",
         "Runs that ended in the time range, by reason, with the most failures first.",
-        f"{_whole('ends_total', by=key)} > 0",
+        f"{added('ends_total', by=key)} > 0",
         key,
         [
             Text("Project", "project"),

@@ -50,9 +50,15 @@ def total(metric: str, *matchers: str, by: str = "") -> str:
     return f"sum by ({by}) ({current(metric, *matchers)})"
 
 
-def increase(metric: str, *matchers: str, by: str = "") -> str:
-    """What a counter added over the dashboard's time range."""
-    return f"sum by ({by}) ({windowed('increase', f'[{RANGE}]', metric, *matchers)})"
+def added(metric: str, *matchers: str, by: str = "") -> str:
+    """What an accounting counter added over the dashboard's time range.
+
+    Within a generation it never falls, so this is exact. increase() would extrapolate, and on replicas that were
+    replaced during the range it would see only a part of it each.
+    """
+    last = windowed("max_over_time", f"[{RANGE}]", metric, *matchers)
+    first = windowed("min_over_time", f"[{RANGE}]", metric, *matchers, pick="min")
+    return f"sum by ({by}) ({last} - {first})"
 
 
 def rate(metric: str, *matchers: str, by: str = "") -> str:

@@ -9,7 +9,7 @@ from grafana.board import Line, board
 from grafana.looks import AMBER, BYTES, COUNT, GREEN, PER_SECOND, RATIO, RED, SECONDS, Look, any_is
 from grafana.panels import Panel, graph, number, timeline
 from grafana.parts import REGISTRY, registry_status
-from grafana.promql import RANGE, STEP, STORE_UP, TARGET, WORKER, chosen, count, current, increase, series, total
+from grafana.promql import RANGE, STEP, STORE_UP, TARGET, WORKER, chosen, count, current, series, total, windowed
 from grafana.tables import TENANT, Figure, Lookup, Text, table
 
 _REPLICA = "{{instance}}"
@@ -134,6 +134,7 @@ def _replicas() -> Panel:
 def _sources() -> list[Panel]:
     key, up = "tenant, source", current("source_up")
     last = Lookup(f"time() - {current('source_last_success_timestamp_seconds')}")
+    errors = windowed("increase", f"[{RANGE}]", "source_errors_total")
     sources = table(
         "Sources",
         "While a source fails, the workers known only through it keep their state and lose their readings.",
@@ -145,7 +146,7 @@ def _sources() -> list[Panel]:
             Text("Kind", "kind"),
             Figure("Status", _SOURCE),
             Figure("Since last success", SECONDS, last),
-            Figure("Failed cycles", lookup=Lookup(f"round({increase('source_errors_total', by=key)})")),
+            Figure("Failed cycles", lookup=Lookup(f"round({errors})")),
         ],
         sort="Since last success",
         empty="No sources",

@@ -14,9 +14,9 @@ from grafana.promql import (
     STORE_UP,
     TARGET,
     WORKER,
+    added,
     chosen,
     current,
-    increase,
     leading,
     named,
     or_zero,
@@ -35,11 +35,11 @@ _THRESHOLD = f"max({series('gpu_idle_threshold_ratio')} and on ({TARGET}) {STORE
 
 
 def _hours(use: str, by: str = "") -> str:
-    return f"{increase(f'gpu_{use}_seconds_total', *_PAYER, by=by)} / 3600"
+    return f"{added(f'gpu_{use}_seconds_total', *_PAYER, by=by)} / 3600"
 
 
 def _kwh(by: str = "") -> str:
-    return f"{increase(_JOULES, *_PAYER, by=by)} / 3.6e6"
+    return f"{added(_JOULES, *_PAYER, by=by)} / 3.6e6"
 
 
 def _idle_share(by: str = "") -> str:

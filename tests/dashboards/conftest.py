@@ -70,9 +70,8 @@ def _still(registry, demo, prometheus):
     """Pause the demo, so that the API and every scrape speak of the same fleet."""
 
     def snapshot():
-        return [
-            (worker.worker, worker.state, worker.last_seen, worker.duplicate) for worker in registry.client.workers()
-        ]
+        workers = [(one.worker, one.state, one.last_seen, one.duplicate) for one in registry.client.workers()]
+        return workers, [sample for sample in registry.metrics().samples if "generation" in sample.labels]
 
     def attempt():
         demo.signal(signal.SIGSTOP)
@@ -94,7 +93,7 @@ def recording(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dashboards")
     with contextlib.ExitStack() as stack:
         redis = stack.enter_context(Redis(folder))
-        replicas = [stack.enter_context(Registry(folder, "--redis", redis.url, "--counter-lead", 3)) for _ in range(2)]
+        replicas = [stack.enter_context(Registry(folder, "--redis", redis.url, "--counter-lead", 5)) for _ in range(2)]
         jobs = [
             _job("whole", replicas),
             _job("sharded", replicas, shards=2),

@@ -10,8 +10,6 @@ from tests.dashboards.viewer import NAMES, Viewer
 pytestmark = pytest.mark.timeout(400)
 
 JOBS = [pytest.param({}, id="all"), *(pytest.param({"job": [job]}, id=job) for job in ("whole", "sharded"))]
-# increase() extrapolates a little over a range of seconds; a replica counted twice would be out by far more.
-NEARLY = 0.4
 
 
 def test_the_demo_fills_every_panel(recording):
@@ -147,8 +145,8 @@ def test_waste(recording, job):
     viewer, page = Viewer(recording.working, "waste", **job), recording.page
     for use in ("allocated", "idle", "unmeasured"):
         hours = page.total(f"gpu_{use}_seconds_total") / 3600
-        assert viewer.number(f"{use.capitalize()} GPU-hours") == approx(hours, rel=NEARLY)
-    assert viewer.number("GPU energy") == approx(page.total("gpu_energy_joules_total") / 3.6e6, rel=NEARLY)
+        assert viewer.number(f"{use.capitalize()} GPU-hours") == approx(hours)
+    assert viewer.number("GPU energy") == approx(page.total("gpu_energy_joules_total") / 3.6e6)
     assert viewer.number("Idle means under") == 0.05
     projects = viewer.by("By project", "Project")
     assert projects["demo-notebooks"]["Idle share"] == approx(1) and projects["demo-language"]["Idle share"] < 0.2
@@ -194,10 +192,8 @@ def test_lifecycle(recording, job):
     for title, kind in (("Pilots by phase", "pilot"), ("Batches by phase", "batch")):
         phases = [worker.phase for worker in workers if worker.kind == kind]
         assert {name: n for name, n in viewer.lines(title).items() if n} == {p: phases.count(p) for p in phases}
-    assert viewer.number("Ends") == approx(page.total("ends_total"), rel=NEARLY)
-    assert viewer.number("Time to start") == approx(
-        page.total("start_wait_seconds_total") / page.total("starts_total"), rel=NEARLY
-    )
+    assert viewer.number("Ends") == approx(page.total("ends_total"))
+    assert viewer.number("Time to start") == approx(page.total("start_wait_seconds_total") / page.total("starts_total"))
     assert viewer.lines("Ends an hour, by reason").keys() == {"finished", "failed", "canceled", "walltime", "preempted"}
     ends = viewer.by("Ends by project and owner", "Project")
     assert (ends["demo-sweep"]["Failure share"], ends["demo-proteins"]["Failure share"]) == (1, 0)

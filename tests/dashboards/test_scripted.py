@@ -76,6 +76,10 @@ def script():
             generation="2",
             **payer,
         )
+    # Replica d gave way to e, and neither saw all of these.
+    add("e", "store_up", lambda minute: 1 if minute >= 30 else None)
+    add("d", "ends_total", lambda m: max(0, m - 9) if m < 30 else None, reason="finished", generation="1", **payer)
+    add("e", "ends_total", lambda m: m - 9 if 30 <= m < 60 else None, reason="finished", generation="1", **payer)
     for number in range(30):
         add("ab", "queue_live_workers", number, queue=f"q{number}", tenant="red")
         add(
@@ -106,7 +110,7 @@ def test_a_replica_without_its_store_is_not_believed(hour):
     fleet = Viewer(hour, "fleet")
     assert (fleet.number("Registry"), fleet.number("Alive"), fleet.rows("Needs attention")) == ("Working", 3, [])
     statuses = {name: row["Status"] for name, row in Viewer(hour, "registry").by("Replicas", "Replica").items()}
-    assert statuses == {"a": "Working", "b": "Working", "c": "Store down", "d": "Unreachable"}
+    assert statuses == {"a": "Working", "b": "Working", "c": "Store down", "d": "Unreachable", "e": "Working"}
 
 
 def test_without_any_replica_there_are_no_zeros(hour):
@@ -140,7 +144,11 @@ def test_accounts_add_up_across_replicas_and_generations(hour):
     [row] = Viewer(hour, "waste").rows("By project")
     figures = {"Allocated GPU-hours": 4, "Busy GPU-hours": 3, "Idle GPU-hours": 1, "Idle share": 0.25, "Energy": 1}
     assert (row.pop("Project"), row.pop("Tenant")) == ("p", "red")
-    assert row == approx(figures, rel=0.04)  # increase() reaches half a scrape beyond each generation
+    assert row == approx(figures, rel=0.02)  # Prometheus 3 leaves the first sample out of a window
+
+
+def test_accounts_outlive_the_replicas_that_told_them(hour):
+    assert Viewer(hour, "lifecycle").number("Ends") == 50
 
 
 def test_a_graph_keeps_to_ten_series_although_the_leaders_change(hour):

@@ -75,6 +75,10 @@ def test_it_cleans_up_a_store_that_it_was_given(demo, serve, store_options):
     assert registry.events("demo-lost")
 
 
+def test_it_reaches_its_own_registry_past_a_proxy(demo):
+    assert demo("--listen", "127.0.0.1:0", "--workers", 0, http_proxy=f"http://127.0.0.1:{free_port()}").stop() == 0
+
+
 def test_it_rides_out_a_restart_of_the_registry(demo, registry):
     process = demo("--url", registry.url, "--workers", 2, "--speed", 5)
     registry.stop()

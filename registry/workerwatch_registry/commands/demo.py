@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import dataclasses
+import os
 import tempfile
 import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 from click.core import ParameterSource
@@ -80,10 +82,18 @@ async def _with_own_registry(settings: Settings, workers: int, speed: int) -> No
             settings = dataclasses.replace(settings, data_dir=Path(folder))
         server = await stack.enter_async_context(serving(settings))
         await stack.enter_async_context(own_agent(server.services.fleet))
+        _bypass_proxy(server.url)
         player = Player(Client(server.url, timeout=30), workers, speed)
         await stack.enter_async_context(_playing(player, stop, clean_up=lasting))
         click.echo(_SIMULATED)
         await announce_and_wait(server, stop)
+
+
+def _bypass_proxy(url: str) -> None:
+    """A proxy named in the environment could not reach a registry in this very process."""
+    others = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if others != "*":
+        os.environ["no_proxy"] = f"{urlsplit(url).netloc},{others}"
 
 
 async def _aimed(client: Client, workers: int, speed: int) -> None:
