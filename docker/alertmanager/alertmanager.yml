@@ -8,6 +8,7 @@ receivers:
   # No route leads here: it holds the ready receivers, where Alertmanager checks them.
   - name: workerwatch-ready
     webhook_configs: &webhook
+      # For a URL that holds a token, use url_file (Alertmanager 0.26 and later).
       - url: http://alerts.invalid/workerwatch
     slack_configs: &slack
       - api_url_file: /run/secrets/slack-url

@@ -164,7 +164,7 @@ groups:
           summary: |-
             The registry keeps refusing requests: {{ $labels.reason }}
           description: |-
-            {{ if ge $value 0.0 }}Each minute, a replica refuses up to {{ $value | humanize }}. {{ end }}A worker whose reports are refused is not watched. Each sender is told why, and logs it.
+            {{ if ge $value 0.0 }}Each minute, a replica refuses up to {{ printf "%.1f" $value }}. {{ end }}A worker whose reports are refused is not watched. Each sender is told why, and logs it.
           dashboard_url: |-
             http://127.0.0.1:3000/d/workerwatch-registry
           runbook_url: |-

@@ -193,7 +193,7 @@ CASES = {
         series("requests_refused_total", lambda m: 100 + 4 * m, reason="unauthorized"),
         series("requests_refused_total", {0: 0, 1: 500}, reason="invalid")
         + series("requests_refused_total", lambda m: m, reason="store_down"),
-        now="Each minute, a replica refuses up to 4."),
+        now="Each minute, a replica refuses up to 4.0."),
     "ScrapeSlow": Case(
         10, {}, "Scrapes of the registry are close to their timeout",
         series("scrape_duration_seconds", 8), series("scrape_duration_seconds", 6),

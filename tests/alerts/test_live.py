@@ -53,7 +53,7 @@ class Provisioned(Served):
 def replicas(serve, redis, tmp_path):
     entries = ("scraper", "*", "", ["read"]), ("lab", "lab", "bo", ["report", "read", "control"])
     options = ("--redis", redis.url, "--credentials", write_credentials(tmp_path / "credentials.toml", *entries))
-    return [serve(*options, login=login("lab")) for _ in range(2)]
+    return [serve(*options, "--counter-lead", 0, login=login("lab")) for _ in range(2)]
 
 
 @pytest.fixture
@@ -150,6 +150,22 @@ def test_a_server_for_each_shard_raises_each_alert_once_and_detail_fleet_only_th
     assert servers[1].summaries()
     eventually(totals.summaries, OF_THE_FLEET)
     assert totals.query('{worker!=""}') == []
+
+
+@pytest.mark.slow
+def test_failures_reported_to_either_replica_count_once_towards_the_share(provision, replicas):
+    prometheus = provision("newer")
+
+    def fail(count):
+        for number in range(count):
+            task = {"project": "nlp", "owner": "ada"}
+            replicas[number % 2].report(f"job-{count}-{number}", task=task, ended={"reason": "failed"})
+
+    fail(1)
+    eventually(lambda: prometheus.values("workerwatch_ends_total"), [1, 1])
+    fail(5)
+    wait_until(lambda: "Many jobs are failing in nlp (owner ada)" in prometheus.summaries())
+    assert len(prometheus.query('ALERTS{alertname="WorkerwatchHighFailureShare"}')) == 1
 
 
 def test_a_killed_agent_reaches_the_webhook_once_even_across_an_outage(start, provision, replicas, redis, tmp_path):

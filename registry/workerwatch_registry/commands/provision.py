@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 import click
 
-from workerwatch.cli.options import option
+from workerwatch.cli.options import F, option
 from workerwatch.errors import WorkerwatchError
 from workerwatch.transport import DEFAULT_URL
 from workerwatch_registry.provisioning import bundle
@@ -39,7 +40,7 @@ class Address(click.ParamType[SplitResult]):
         return url
 
 
-def _address(flag: str, default: str | list[str], text: str) -> Any:
+def _address(flag: str, default: str | list[str], text: str) -> Callable[[F], F]:
     return option(
         flag, type=Address(), default=default, multiple=isinstance(default, list), show_default=True, help=text
     )

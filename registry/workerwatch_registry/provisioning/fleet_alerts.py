@@ -161,7 +161,7 @@ REGISTRY = (
         by="reason",
         wait="10m",
         summary="The registry keeps refusing requests: {{ $labels.reason }}",
-        now="Each minute, a replica refuses up to {{ $value | humanize }}.",
+        now='Each minute, a replica refuses up to {{ printf "%.1f" $value }}.',
         advice="A worker whose reports are refused is not watched. Each sender is told why, and logs it.",
         dashboard="registry",
     ),
