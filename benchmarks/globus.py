@@ -19,11 +19,10 @@ def main(workers=1000):
         tasks = [task for n in range(workers) for task in bridge.batch(f"w{n}", *["running"] * TASKS)]
         print(f"Globus Compute: {workers:,} workers of {TASKS} tasks")
         _cycle("all running", bridge, registry)
-        for task in tasks:
+        for task in tasks[: len(tasks) // 10]:
             globus.set(task, succeeded(task))
         time.sleep(WINDOW)  # a new process cannot know what the last one has just asked
-        _cycle("all ending", bridge, registry)
-        _cycle("all reported", bridge, registry)
+        _cycle("a tenth end", bridge, registry)
 
 
 def _cycle(title, bridge, registry):

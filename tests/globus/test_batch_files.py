@@ -43,6 +43,8 @@ def test_these_all_read_the_same(tmp_path, content):
     ("content", "cause"),
     [
         (b"", "it is empty"),
+        (b'{"jobs": [1,\n]}', "comma"),
+        (b"// mine\n{}", "remove the comment"),
         (b'{"worker": "w",\n "site": }', "not JSON: Expecting value at line 2, column 10"),
         (TEXT.encode("latin-1"), "is not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),

@@ -51,6 +51,10 @@ def read_batch(path: Path) -> Batch:
         return _batch(msgspec.convert(fields, _BatchFile), path)
     except json.JSONDecodeError as error:
         cause = f"not JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        if text.startswith(("//", "/*", "#", "```"), error.pos):
+            cause += "; remove the comment or the code fence"
+        elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            cause += "; remove the comma before it"
     except RecursionError:
         cause = "it is nested too deeply"
     except ValueError as error:
