@@ -115,6 +115,10 @@ class Client:
         """The bridges and pilot managers."""
         return self._call("GET", "sources", wire.SourceList).sources
 
+    def forget_source(self, source: str) -> None:
+        """Remove a bridge or a pilot manager that will not come back, which ends its alert."""
+        self._call("DELETE", "sources/" + quote(source, safe=""), wire.Receipt)
+
     def events(
         self,
         *,

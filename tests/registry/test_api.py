@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.fleet import ODD_IDS, REPORT
-from tests.support.processes import wait_until
+from tests.support.processes import cli, wait_until
 from workerwatch import Refused
 
 
@@ -114,3 +114,18 @@ def test_reports_of_one_worker_in_one_array_apply_in_order(registry):
     registry.post("reports", beats)
     assert [event.kind for event in registry.events()] == ["joined", "task_changed", "task_changed"]
     assert registry.client.worker("w").task.id == "t3"
+
+
+def test_a_lost_workers_task_keeps_its_owner_after_the_directory_forgets_it(registry):
+    registry.post("directory", {"tasks": [{"id": "t", "owner": "ada"}]})
+    registry.report("w", timeout=0.1, task={"id": "t"})
+    wait_until(lambda: registry.events("w")[-1].kind == "lost")
+    registry.post("directory", {"tasks": [{"id": "t"}]})
+    assert registry.metrics().value("worker_task_info", owner="ada") == 1
+
+
+def test_a_source_that_vanished_can_be_forgotten(registry):
+    registry.post("sources", {"source": "old/bridge", "interval": 0.01})
+    wait_until(lambda: registry.metrics().value("source_up") == 0)
+    assert cli("forget", "--source", "old/bridge", "--url", registry.url).returncode == 0
+    assert registry.metrics().find("source_up") == []

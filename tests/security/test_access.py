@@ -32,6 +32,7 @@ ROUTES = {
     ("DELETE", ONE): (WRITERS, None),
     ("GET", "/api/v1/overview"): (READERS, None),
     ("GET", "/api/v1/sources"): (READERS, None),
+    ("DELETE", "/api/v1/sources/{source}"): (WRITERS, None),
     ("GET", "/api/v1/events"): (READERS, None),
     ("GET", "/api/v1/history/stats"): (READERS, None),
     ("GET", "/api/v1/history/activity"): (READERS, None),
@@ -58,6 +59,7 @@ def guarded(tmp_path_factory):
 def registry(guarded):
     """With a worker, a source, a queue and a task of ada's, at acme."""
     guarded.call("DELETE", f"/api/v1/workers/{PRIVATE}")
+    guarded.call("DELETE", f"/api/v1/sources/{PRIVATE}", login=login("rival"))
     for who in ("rival", "bob"):
         guarded.call("DELETE", f"/api/v1/workers/{PRIVATE}", login=login(who))
     guarded.post("reports", REPORT | {"worker": PRIVATE, "queues": [PRIVATE], "task": {"project": PRIVATE}})
@@ -76,11 +78,14 @@ def test_each_route_admits_only_its_roles(registry, method, path):
     allowed, body = ROUTES[method, path]
     for role in PUBLIC:
         registry.report(PRIVATE)
+        registry.post("sources", {"source": PRIVATE})
         status = registry.call(
-            method, path.format(worker=PRIVATE, name="main.js"), body, login=role and login(role)
+            method, path.format(worker=PRIVATE, source=PRIVATE, name="main.js"), body, login=role and login(role)
         ).status
         assert status == (200 if role in allowed else 403 if role else 401), role
-    wrong = registry.call(method, path.format(worker=PRIVATE, name="main.js"), body, login=("boss", "guess"))
+    wrong = registry.call(
+        method, path.format(worker=PRIVATE, source=PRIVATE, name="main.js"), body, login=("boss", "guess")
+    )
     assert wrong.status == (200 if None in allowed else 401)
 
 
@@ -88,9 +93,12 @@ def test_each_route_admits_only_its_roles(registry, method, path):
 def test_another_tenant_neither_sees_nor_changes_ours(registry, method, path):
     before = (registry.client.worker(PRIVATE), registry.client.sources())
     answer = registry.call(
-        method, path.format(worker=PRIVATE, name="main.js"), ROUTES[method, path][1], login=login("rival")
+        method,
+        path.format(worker=PRIVATE, source=PRIVATE, name="main.js"),
+        ROUTES[method, path][1],
+        login=login("rival"),
     )
-    assert answer.status == (404 if path == ONE else 200)
+    assert answer.status == (404 if path == ONE or method == "DELETE" else 200)
     assert b"acme" not in answer.body
     assert (registry.client.worker(PRIVATE), registry.client.sources()) == before
 

@@ -109,9 +109,9 @@ class Fleet:
         record = _raising((await self.update([(sender, update)]))[0])
         return record if isinstance(record, Worker) else None
 
-    async def forget(self, tenant: str, user: str, worker: str) -> None:
-        """Remove a worker."""
-        _raising((await self._submit([("worker", tenant, user, worker, lambda *_: Outcome(None))]))[0])
+    async def forget(self, tenant: str, user: str, name: str, kind: Kind = "worker") -> None:
+        """Remove a record."""
+        _raising((await self._submit([(kind, tenant, user, name, lambda *_: Outcome(None))]))[0])
 
     async def hear_source(self, sender: Sender, report: SourceReport, *, control: bool) -> None:
         """Take a source's heartbeat. Another user's source needs `control`."""

@@ -1,5 +1,7 @@
 """The steps that every kind of update is made of, applied to a private copy of one worker."""
 
+from msgspec.structs import replace
+
 from workerwatch.wire import Ended, Event, EventKind, Phase, Report, RunSummary, State, Task
 from workerwatch_registry.model import phases, usage
 from workerwatch_registry.model.liveness import MISSED_INTERVALS
@@ -77,7 +79,11 @@ class Change:
 
     def enter(self, state: State) -> None:
         """Move to a state."""
-        self.worker.state, self.worker.changed_at = state, self.now
+        worker = self.worker
+        worker.state, worker.changed_at = state, self.now
+        if state in ("lost", "ended") and (task := worker.report.task) is not None:
+            # The directory will forget the task, and an alert must not lose its owner when it does.
+            worker.report = replace(worker.report, task=self.context.describe(worker.tenant, task))
 
     def begin_run(self, at: float) -> None:
         """Forget the last run's figures."""

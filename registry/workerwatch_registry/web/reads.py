@@ -52,6 +52,18 @@ async def get_sources(call: Call) -> SourceList:
     return SourceList([source for tenant in tenants for source in describe_sources(tenant, fleet.clock_of)])
 
 
+async def forget_source(call: Call) -> Receipt:
+    """Forget a bridge or a pilot manager that will not come back. Its workers are then judged by their own silence."""
+    fleet, who, name = call.services.fleet, call.who, call.request.match_info["source"]
+    await fleet.ready()
+    if (source := fleet.view.tenants[who.home].sources.get(name)) is None:
+        raise Refused(f"there is no source {name!r}", 404, "source")
+    if source.user != who.user and "control" not in who.roles:
+        raise Refused("forgetting another user's source needs the control role", 403)
+    await fleet.forget(who.home, "", name, "source")
+    return Receipt(1, fleet.now())
+
+
 async def _named(call: Call) -> Standing:
     fleet, name = call.services.fleet, call.request.match_info["worker"]
     whose: Whose = call.query
@@ -77,4 +89,5 @@ ROUTES = [
     Route("DELETE", _ONE, forget_worker, ("report", "control"), Whose, answer=Receipt),
     Route("GET", "/api/v1/overview", get_overview, ("read",), answer=Overview),
     Route("GET", "/api/v1/sources", get_sources, ("read",), answer=SourceList),
+    Route("DELETE", r"/api/v1/sources/{source:[\s\S]+}", forget_source, ("report", "control"), answer=Receipt),
 ]
