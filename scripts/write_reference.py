@@ -24,7 +24,7 @@ Every name below starts with `workerwatch_`. Names and labels are only ever adde
 - Every replica gives the same workers. Keep the replicas with `workerwatch_store_up == 1`, and take the `max` over
   `instance` before any sum or join.
 - A healthy worker with 8 GPUs and 3 file systems has at most 90 series. Metrics marked *full* need
-  `/metrics?detail=full`; [scaling](scaling.md) has `?detail=fleet` and shards.
+  `/metrics?detail=full`; [large fleets](deploy.md#large-fleets) has `?detail=fleet` and shards.
 - [Accounting](accounting.md) says how the accounts are kept and queried.
 - On Linux the usual `process_*` metrics describe the replica.
 """
