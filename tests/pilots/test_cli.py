@@ -31,7 +31,7 @@ def test_pilots_are_submitted_listed_waited_for_and_canceled_with_no_lease(regis
     submitted = pilots("submit", "p.toml", "--count", "2", "--interval", "1", "--grace", "1")
     assert (submitted.returncode, submitted.stdout) == (0, "p.0\np.1\n"), submitted.stderr
     active = pilots("wait", "--state", "pmgr_active", "--json")
-    assert active.returncode == 0 and "p.1: PMGR_ACTIVE\n" in active.stderr
+    assert active.returncode == 0 and "p.1: PMGR_ACTIVE\n" in active.stderr and "psij" not in active.stderr
     assert [line.split()[:2] for line in pilots("list").stdout.splitlines()[1:]] == [
         ["p.0", "PMGR_ACTIVE"],
         ["p.1", "PMGR_ACTIVE"],

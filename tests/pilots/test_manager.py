@@ -1,6 +1,7 @@
 """A manager with real local pilots."""
 
 import json
+import signal
 import sys
 import threading
 
@@ -12,6 +13,7 @@ from tests.pilots.manual import examples
 from tests.support.processes import PATIENCE, wait_until
 from tests.support.servers import login, write_credentials
 from workerwatch import PilotDescription, PilotManager, WorkerwatchError
+from workerwatch.pilots import launcher
 from workerwatch.wire import Observation
 
 
@@ -42,6 +44,7 @@ def test_a_pilot_s_whole_life_reaches_callbacks_and_metrics(registry, manager):
     assert (pilot.state, pilot.reason, pilot.exit_code) == ("DONE", "finished", 0)
     assert [(pilot.sandbox / name).read_text() for name in ("pilot.out", "pilot.err")] == ["out\n", "err\n"]
     assert registry.metrics().value("ends_total", reason="finished", project="nlp") == 1
+    assert "psij" not in getattr(signal.getsignal(signal.SIGCHLD), "__module__", "")
     assert json.loads(json.dumps(manager.as_dict()))["pilots"] == {pilot.uid: "DONE"}
     assert json.loads(json.dumps(pilot.as_dict()))["description"]["cores"] == 2
 
@@ -114,6 +117,7 @@ def test_a_submission_that_the_registry_takes_only_part_of_launches_nothing(serv
 
 def test_without_psij_the_error_names_the_extra(manager, monkeypatch):
     monkeypatch.setitem(sys.modules, "psij", None)
+    launcher._load_psij.cache_clear()
     with pytest.raises(WorkerwatchError, match=r"workerwatch\[pilots\]"):
         manager.submit_pilots(shell("true"))
 

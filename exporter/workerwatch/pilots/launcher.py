@@ -1,9 +1,11 @@
 """What a manager needs of a place where pilots run, and what every such place shares of PSI/J."""
 
+import logging
 import signal
 import sys
 import threading
 from collections.abc import Collection, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -70,14 +72,15 @@ def boot_spec(folder: Folder, *arguments: str) -> "JobSpec":
     )
 
 
+@cache
 def _load_psij() -> None:
-    if sys.modules.get("psij"):
-        return
+    """PSI/J takes SIGCHLD from the program, or warns that it cannot, only to notice an exit 0.1 s sooner."""
+    logging.getLogger("psij.executors.local").addFilter(lambda record: "non-main thread" not in str(record.msg))
     handler = signal.getsignal(signal.SIGCHLD)
     try:
         import_module("psij")
+        import_module("psij.executors.local")
     except ImportError as error:
         raise WorkerwatchError("pilots need PSI/J: pip install 'workerwatch[pilots]'") from error
-    # PSI/J takes SIGCHLD from the program, and only to notice an exit a tenth of a second sooner.
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGCHLD, handler)
