@@ -5,13 +5,14 @@ import binascii
 import heapq
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from workerwatch.errors import Refused
-from workerwatch.wire import ConcernKind, State, WorkerPage
+from workerwatch.wire import ConcernKind, State, WorkerInfo, WorkerPage
 from workerwatch_registry.fleet.overview import concerns
 from workerwatch_registry.fleet.service import Fleet
 from workerwatch_registry.fleet.standing import Standing, describe
@@ -66,9 +67,13 @@ def _gpu(standing: Standing) -> float | None:
     return sum(use) / len(use) if standing.fresh and use else None
 
 
+def _urgency(standing: Standing, settings: Settings) -> float:
+    """Within a state, those that need attention come first."""
+    return -1 if standing.overdue else _URGENCY[standing.state] - any(concerns(standing, settings)) / 2
+
+
 _SORTS: dict[str, Callable[[Standing], float | str | None]] = {
     "worker": lambda s: s.worker.id,
-    "state": lambda s: -1 if s.overdue else _URGENCY[s.state],
     "last_seen": lambda s: s.worker.last_seen,
     "task": lambda s: (s.task and (s.task.name or s.task.id)) or None,
     "owner": lambda s: (s.task and s.task.owner) or None,
@@ -96,8 +101,8 @@ def _tests(query: WorkerQuery, settings: Settings) -> list[Callable[[Standing], 
         tests.append(lambda s: s.worker.source == query.source)
     if query.busy is not None:
         tests.append(lambda s: s.busy == query.busy)
-    if query.concern is not None:
-        tests.append(lambda s: query.concern in concerns(s, settings))
+    if (concern := query.concern) is not None:
+        tests.append(lambda s: concern in concerns(s, settings))
     if query.search:
         text = query.search.casefold()
         tests.append(lambda s: text in _searchable(s))
@@ -117,9 +122,17 @@ def _only_id(pattern: str | None) -> str | None:
     return _ESCAPED.sub(r"\1", pattern)
 
 
+def described(standing: Standing, settings: Settings) -> WorkerInfo:
+    """The worker as the API gives it, with what about it needs attention."""
+    info = describe(standing)
+    info.concerns = tuple(concerns(standing, settings))
+    return info
+
+
 async def list_workers(fleet: Fleet, tenant: str | None, query: WorkerQuery) -> WorkerPage:
     """A cursor is a position in the order, so workers that come and go never shift a later page."""
-    tests, value_of = _tests(query, fleet.settings), _SORTS[query.sort.lstrip("-")]
+    tests, order = _tests(query, fleet.settings), query.sort.lstrip("-")
+    value_of = partial(_urgency, settings=fleet.settings) if order == "state" else _SORTS[order]
     backwards = query.sort.startswith("-")
     after = _position(query.cursor, query.sort) if query.cursor else None
     best = heapq.nlargest if backwards else heapq.nsmallest
@@ -149,7 +162,7 @@ async def list_workers(fleet: Fleet, tenant: str | None, query: WorkerQuery) -> 
     cursor = None
     if len(kept) > query.limit:
         cursor = base64.urlsafe_b64encode(msgspec.msgpack.encode((query.sort, kept[-2][0]))).decode()
-    workers = [describe(standing) for _, standing in kept[: query.limit]]
+    workers = [described(standing, fleet.settings) for _, standing in kept[: query.limit]]
     return WorkerPage(workers, cursor, total, fleet.now(), fleet.up)
 
 

@@ -36,7 +36,7 @@ async def overview(fleet: Fleet, tenant: str | None) -> Overview:
             if (value := getattr(totals.gpus, field)) is not None:
                 setattr(result.gpus, field, (getattr(result.gpus, field) or 0) + value)
         names["source_failing"] += (one.source for one in totals.sources if not one.up and not one.closed)
-        names["queue_starved"] += (one.queue for one in totals.queues if one.waiting and not one.live_workers)
+        names["queue_starved"] += (one.queue for one in totals.queues if one.waiting and one.live_workers == 0)
     result.concerns = [Concern(kind, len(found), sorted(found)[:NAMED]) for kind, found in names.items() if found]
     return result
 
