@@ -7,7 +7,7 @@ const TICK_SECONDS = [300, 900, 7200, 21600, 172800];
 
 /**
  * `spec` has: label, start, end, step, write (a value as text), and lines of {label, tone, times, values, area},
- * which may have `low` and `high` for a band. Optional: top (a fixed axis), whole (counts), binary (bytes),
+ * which may have `low` and `high` for a band. Optional: note, top (a fixed axis), whole (counts), binary (bytes),
  * and reach (the longest time between two points that is not a gap).
  */
 export function chart(spec) {
@@ -19,9 +19,9 @@ export function chart(spec) {
 function axisTop({ top, lines, whole, binary }) {
   if (top) return top;
   const most = Math.max(1, ...lines.flatMap((line) => line.high ?? line.values));
-  const unit = binary ? 1024 ** Math.floor(Math.log2(most) / 10) : 1;
-  const power = unit * 10 ** Math.floor(Math.log10(most / unit));
-  const tops = [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].map((factor) => Number((factor * power).toPrecision(12)));
+  const [base, factors] = binary ? [2, [1, 1.25, 1.5, 2]] : [10, [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10]];
+  const power = base ** Math.floor(Math.log(most) / Math.log(base));
+  const tops = factors.map((factor) => (factor * 100 * power) / 100);
   return tops.find((one) => one >= most && (!whole || one % 2 === 0));
 }
 
@@ -45,7 +45,7 @@ function drawLine(line, spec, top) {
     "g",
     { class: line.tone },
     line.area && path("area", (run) => `M${x(run[0])} 100L${trace(run, line.values)}V100z`),
-    line.low && path("area", (run) => `M${trace(run, line.high)}L${trace(run.toReversed(), line.low)}z`),
+    line.low && path("band", (run) => `M${trace(run, line.high)}L${trace(run.toReversed(), line.low)}z`),
     path("line", (run) => `M${trace(run, line.values)}`),
     path("line dot", (run) => (run.length === 1 ? `M${trace(run, line.values)}h0` : "")),
   );
@@ -108,7 +108,11 @@ class LineChart extends HTMLElement {
       if (chosen !== null) return values[times.indexOf(chosen)];
       return spec.end - times.at(-1) <= (spec.reach ?? spec.step) ? values.at(-1) : null;
     };
-    const key = (line) => h("span", { class: `key ${line.tone}` }, line.label, " ", h("b", {}, spec.write(reading(line))));
+    const key = (line) => {
+      const value = reading(line);
+      const said = (value != null || chosen !== null) && h("b", {}, spec.write(value));
+      return h("span", { class: `key ${line.tone}` }, line.label, " ", said);
+    };
     const level = (ratio) => {
       const y = `${100 - ratio * 100}%`;
       return [
@@ -118,11 +122,7 @@ class LineChart extends HTMLElement {
     };
     show(
       this,
-      h(
-        "p",
-        { class: "readout", "aria-live": chosen === null ? "off" : "polite" },
-        spec.lines.map(key),
-      ),
+      h("p", { class: "readout", "aria-live": chosen === null ? "off" : "polite" }, spec.lines.map(key), spec.note),
       svg(
         "svg",
         { class: "plot", "aria-hidden": "true" },
@@ -134,7 +134,11 @@ class LineChart extends HTMLElement {
             ? timeTicks(spec).map(([time, text]) => svg("text", { x: across(time), y: "100%", dy: 17 }, text))
             : svg("text", { class: "chosen", x: "50%", y: "100%", dy: 17 }, moment(chosen)),
         ),
-        svg("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none" }, spec.lines.map((line) => drawLine(line, spec, top))),
+        svg(
+          "svg",
+          { viewBox: "0 0 1000 100", preserveAspectRatio: "none" },
+          spec.lines.map((line) => drawLine(line, spec, top)),
+        ),
         chosen !== null && svg("line", { class: "cursor", x1: across(chosen), x2: across(chosen), y2: "100%" }),
       ),
     );

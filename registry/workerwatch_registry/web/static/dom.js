@@ -53,7 +53,8 @@ function patch(node, wanted) {
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
-  if (node.adopt) node.adopt(wanted); // an element that draws its own children
+  if (node.adopt)
+    node.adopt(wanted); // an element that draws its own children
   else patchChildren(node, wanted);
   return node;
 }

@@ -3,6 +3,7 @@
 import { encode, root } from "./address.js";
 
 const PATIENCE_MS = 15_000;
+const GRACE_MS = 6000;
 // A feed rests this many times as long as its answer took, so that a busy registry is asked less.
 const REST_FACTOR = 8;
 const LONGEST_REST_MS = 30_000;
@@ -38,13 +39,15 @@ export class Feed {
   #question = null;
   #asked = null;
   #timer = null;
+  #due = false;
   #heardAt = 0;
   #rest = 0;
+  #staleAt = 0;
 
   constructor(onChange) {
     this.onChange = onChange;
     document.addEventListener("visibilitychange", () => {
-      if (!document.hidden && this.#question && !this.#asked && this.age * 1000 >= this.#rest) this.#ask();
+      if (!document.hidden && this.#due) this.#ask();
     });
   }
 
@@ -53,9 +56,9 @@ export class Feed {
     return (Date.now() - this.#heardAt) / 1000;
   }
 
-  /** Also true when nothing failed but nothing was asked, as in a hidden tab or a machine that slept. */
+  /** Whether the last request failed, or the present one is taking long. */
   get stale() {
-    return Boolean(this.error) || (this.data !== null && this.age * 1000 > this.#rest + 8000);
+    return Boolean(this.error) || (this.data !== null && this.#asked !== null && Date.now() > this.#staleAt);
   }
 
   /** Asks every so many seconds. `values` is called for each request, and `key` tells one question from another. */
@@ -76,6 +79,12 @@ export class Feed {
     clearTimeout(this.#timer);
     this.#asked?.abort();
     this.#asked = null;
+    this.#due = false;
+  }
+
+  #wake() {
+    this.#due = true;
+    if (!document.hidden) this.#ask();
   }
 
   async #ask() {
@@ -83,6 +92,8 @@ export class Feed {
     const asked = (this.#asked = new AbortController());
     const { path, values, seconds } = this.#question;
     const began = performance.now();
+    // After a hidden tab or a sleep, the data is old already.
+    this.#staleAt = Date.now() + (this.age * 1000 > this.#rest + GRACE_MS ? 500 : GRACE_MS);
     const outcome = await get(path, values(), asked.signal).catch((error) => error);
     if (asked.signal.aborted) return;
     const rest = Math.min(LONGEST_REST_MS, (performance.now() - began) * REST_FACTOR);
@@ -97,7 +108,7 @@ export class Feed {
     this.outdated = false;
     this.#asked = null;
     // Asking again with a refused credential would open the browser's prompt every few seconds.
-    if (this.error?.status !== 401) this.#timer = setTimeout(() => document.hidden || this.#ask(), this.#rest);
+    if (this.error?.status !== 401) this.#timer = setTimeout(() => this.#wake(), this.#rest);
     this.onChange();
   }
 }

@@ -52,7 +52,7 @@ export class FleetView {
   render(query) {
     const overview = this.overview.data;
     if (!overview) return !this.overview.error && blank("Loading…");
-    const certain = overview.store_up && !this.overview.stale;
+    const certain = overview.store_up && !this.vital.some((feed) => feed.stale);
     const sources = sourcesCard(this.sources.data?.sources, overview.time + this.overview.age);
     if (overview.store_up && Object.values(overview.workers).every((number) => !number)) {
       return [welcome(), overview.queues.length > 0 && queuesCard(overview.queues), sources];
@@ -81,7 +81,8 @@ function activityChart({ data, error }) {
   const { times, step } = data;
   if (data.total.every((number) => !number)) return blank("No history for this range yet.");
   return chart({
-    label: `Workers that reported in each ${duration(step)}`,
+    label: "Total and busy workers",
+    note: `heard from in each ${duration(step)}`,
     start: times[0],
     end: times.at(-1),
     step,
@@ -112,9 +113,7 @@ function welcome() {
       h("code", {}, "WORKERWATCH_KEY"),
       " and ",
       h("code", {}, "WORKERWATCH_SECRET"),
-      " first. To look round a simulated fleet, run ",
-      h("code", {}, "workerwatch demo"),
-      ".",
+      " first.",
     ),
   );
 }

@@ -21,7 +21,12 @@ export const bytes = scaled(1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
 export const watts = scaled(1000, ["W", "kW", "MW"]);
 export const rate = present((value) => `${bytes(value)}/s`);
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 /** The two largest units: 45s, 3m 5s, 2d 4h. */
 export const duration = present((seconds) => {

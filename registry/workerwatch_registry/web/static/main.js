@@ -14,7 +14,6 @@ let viewKey = null;
 function draw() {
   view.follow(query());
   show(main, view.render(query()));
-  document.title = [view.title, "workerwatch"].filter(Boolean).join(" · ");
   drawFreshness();
 }
 
@@ -33,7 +32,9 @@ function drawFreshness() {
   show(pulse, h("span", { class: "pulse" }, mark(tone), word));
   show(banner, message && h("p", { class: `banner ${tone}` }, h("strong", {}, message[0]), message[1]));
   main.classList.toggle("stale", Boolean(stale));
-  if (message) document.title = `${stale ? "Stale" : word} · workerwatch`;
+  // A hidden tab asks nothing, so its title must not keep a count.
+  const title = document.hidden && view === fleetView ? null : message && !document.hidden ? word : view.title;
+  document.title = [title, "workerwatch"].filter(Boolean).join(" · ");
 }
 
 function route() {
@@ -45,6 +46,7 @@ function route() {
     view = asked.has("worker") ? workerView : fleetView;
     viewKey = key;
   }
+  if (view === fleetView) workerView.back = `?${asked}`;
   draw();
   const search = document.getElementById("search");
   if (search && search.value !== (asked.get("search") ?? "")) search.value = asked.get("search") ?? "";
@@ -58,7 +60,7 @@ document.addEventListener("click", (event) => {
   if (!link || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   const { reveal } = link.dataset;
-  history.pushState(null, "", link.getAttribute("href"));
+  if (link.search !== location.search) history.pushState(null, "", link.getAttribute("href"));
   if (route()) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
@@ -88,6 +90,8 @@ document.addEventListener("keydown", (event) => {
 });
 
 addEventListener("popstate", route);
-setInterval(drawFreshness, 1000);
+document.addEventListener("visibilitychange", drawFreshness);
+// A request that hangs reports nothing, so the clock has to notice it.
+setInterval(() => (view.vital.some((feed) => feed.stale) ? draw() : drawFreshness()), 1000);
 main.replaceChildren();
 route();

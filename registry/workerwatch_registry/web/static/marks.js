@@ -14,7 +14,11 @@ const SHAPES = {
 };
 
 export const mark = (tone) =>
-  svg("svg", { class: `mark ${tone}`, viewBox: "0 0 12 12", "aria-hidden": "true" }, svg("path", { d: SHAPES[tone] ?? DISC }));
+  svg(
+    "svg",
+    { class: `mark ${tone}`, viewBox: "0 0 12 12", "aria-hidden": "true" },
+    svg("path", { d: SHAPES[tone] ?? DISC }),
+  );
 
 export const stateBadge = (state) => h("span", { class: `state ${state}` }, mark(state), state);
 
@@ -30,7 +34,11 @@ const share = (ratio) => `${(Math.min(1, ratio) * 100).toFixed(2)}%`;
 /** A small bar beside its number. Without a reading there is no bar, since an empty one would say 0. */
 export function bar(ratio, { text = percent(ratio), title, tone = "busy" } = {}) {
   if (ratio == null) return text === ABSENT ? absent() : h("span", { class: "bar" }, text);
-  const track = svg("svg", { "aria-hidden": "true", class: tone }, svg("rect", { width: share(ratio), height: "100%" }));
+  const track = svg(
+    "svg",
+    { "aria-hidden": "true", class: tone },
+    svg("rect", { width: share(ratio), height: "100%" }),
+  );
   return h("span", { class: "bar", title }, track, h("span", {}, text));
 }
 
@@ -71,9 +79,17 @@ export const switches = (label, options) =>
 /** A plain table. A heading that ends in a space is that of a column of numbers. */
 export function table(label, headings, rows) {
   const side = (column) => ({ class: headings[column].endsWith(" ") && "number" });
-  const head = h("tr", {}, headings.map((text, column) => h("th", { scope: "col", ...side(column) }, text.trim())));
+  const head = h(
+    "tr",
+    {},
+    headings.map((text, column) => h("th", { scope: "col", ...side(column) }, text.trim())),
+  );
   const body = rows.map(([key, ...cells]) =>
-    h("tr", { "data-key": key }, cells.map((cell, column) => h("td", side(column), cell))),
+    h(
+      "tr",
+      { "data-key": key },
+      cells.map((cell, column) => h("td", side(column), cell)),
+    ),
   );
   return h(
     "div",

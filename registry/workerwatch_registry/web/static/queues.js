@@ -7,28 +7,32 @@ import { filterLink } from "./summary.js";
 
 const MOST_QUEUES = 100;
 
-const starved = (queue) => queue.waiting > 0 && !queue.live_workers;
+const starved = (queue) => queue.waiting > 0 && queue.live_workers === 0;
 const untold = (value, write) => (value == null ? absent("no scheduler has said") : write(value));
-const tenantOf = ({ tenant }, all) => all.some((one) => one.tenant !== tenant) && h("small", {}, " ", name(tenant ?? ""));
+const tenantOf = ({ tenant }, all) =>
+  all.some((one) => one.tenant !== tenant) && h("small", {}, " ", name(tenant ?? ""));
 
 export function queuesCard(queues) {
   const worstFirst = queues.toSorted((a, b) => starved(b) - starved(a) || (b.waiting ?? 0) - (a.waiting ?? 0));
-  const rows = worstFirst.slice(0, MOST_QUEUES).map((queue) => [
-    JSON.stringify([queue.tenant, queue.queue]),
-    [
-      filterLink({ queue: queue.queue }, name(queue.queue)),
-      tenantOf(queue, queues),
-      queue.online === false && [" ", flag("offline", "lost")],
-    ],
-    untold(queue.waiting, count),
-    untold(queue.oldest_wait_seconds, duration),
-    starved(queue) ? flag("none", "lost") : count(queue.live_workers),
-    count(queue.busy_workers),
-  ]);
+  const rows = worstFirst
+    .slice(0, MOST_QUEUES)
+    .map((queue) => [
+      JSON.stringify([queue.tenant, queue.queue]),
+      [
+        filterLink({ queue: queue.queue }, name(queue.queue)),
+        tenantOf(queue, queues),
+        queue.online === false && [" ", flag("offline", "lost")],
+      ],
+      untold(queue.waiting, count),
+      untold(queue.oldest_wait_seconds, duration),
+      starved(queue) ? flag("none", "lost") : untold(queue.live_workers, count),
+      untold(queue.busy_workers, count),
+    ]);
+  const part = queues.length > MOST_QUEUES ? `${MOST_QUEUES} of ` : "";
   return card(
     "queues",
     "Queues",
-    queues.length > MOST_QUEUES && h("span", { class: "aside" }, `the deepest ${MOST_QUEUES} of ${count(queues.length)}`),
+    queues.length > 1 && h("span", { class: "aside" }, `${part}${count(queues.length)}, deepest first`),
     rows.length
       ? table("Queues", ["Queue", "Waiting ", "Oldest ", "Live ", "Busy "], rows)
       : blank("No worker has named a queue."),
@@ -45,7 +49,11 @@ export function sourcesCard(sources, now) {
       h("span", { class: `state ${tone}` }, mark(tone), word),
       name(source.kind),
       ago(source.last_success, now),
-      h("span", { class: "prose" }, joined(source.error || (word === "failing" && `silent since ${ago(source.last_seen, now)}`))),
+      h(
+        "span",
+        { class: "prose" },
+        joined(source.error || (word === "failing" && `silent since ${ago(source.last_seen, now)}`)),
+      ),
     ];
   });
   return card("sources", "Sources", null, table("Sources", ["Source", "State", "Kind", "Last success", "Error"], rows));

@@ -25,13 +25,17 @@ export function memoryBar(worker) {
 
 /** What is to be said beside the state. */
 export function remarks(worker) {
+  const { concerns = [] } = worker;
   const reason = worker.ended && (worker.ended.reason ?? "finished");
   return [
-    reason && flag(reason, reason === "failed" ? "lost" : "ended"),
+    reason && !(reason === "finished" && worker.overdue) && flag(reason, reason === "failed" ? "lost" : "ended"),
     worker.overdue && flag("overdue", "lost"),
     worker.duplicate && flag("id used twice", "late"),
     worker.source_failing && flag("source failing", "late"),
-    worker.probe_errors && flag("probe failing", "late"),
+    concerns.includes("gpu_fault") && flag("GPU fault", "lost"),
+    concerns.includes("failed") && reason !== "failed" && flag("a run failed", "lost"),
+    concerns.includes("gpu_idle") && flag("idle GPUs", "late"),
+    concerns.includes("probe_failing") && flag("probe failing", "late"),
     worker.cancel_requested && !reason && flag("canceling", "ended"),
   ]
     .filter(Boolean)
@@ -42,13 +46,16 @@ export function remarks(worker) {
 export function gpuColumns({ gpus, busy }, idleBelow) {
   if (!gpus) return absent("none read");
   const idle = (gpu) => busy && gpu.utilization < idleBelow;
-  const said = gpus.map((gpu) => (gpu.error ? "failed" : gpu.utilization == null ? "not read" : percent(gpu.utilization)));
+  const said = gpus.map((gpu) =>
+    gpu.error ? "failed" : gpu.utilization == null ? "not read" : percent(gpu.utilization),
+  );
   const step = gpus.length > 8 ? 5 : 10;
   const width = step * 0.8;
   const columns = gpus.slice(0, MOST_COLUMNS).map((gpu, index) => {
     const x = index * step;
     if (gpu.error) return svg("path", { class: "failed lost", d: `M${x + 1} 5l${width - 2} 8m0-8l${2 - width} 8` });
-    if (gpu.utilization == null) return svg("rect", { class: "unread", x: x + 0.5, y: 0.5, width: width - 1, height: 17 });
+    if (gpu.utilization == null)
+      return svg("rect", { class: "unread", x: x + 0.5, y: 0.5, width: width - 1, height: 17 });
     const height = gpu.utilization * 18;
     return [
       svg("rect", { class: idle(gpu) ? "track idle late" : "track", x, width, height: 18, rx: 1.5 }),
@@ -56,14 +63,12 @@ export function gpuColumns({ gpus, busy }, idleBelow) {
     ];
   });
   const uses = gpus.map((gpu) => gpu.utilization).filter((use) => use != null);
-  const [failed, idling] = [gpus.filter((gpu) => gpu.error).length, gpus.filter(idle).length];
   const label = joined(...said.map((text, index) => `GPU ${index}: ${text}`));
   return h(
     "span",
     { class: "columns", title: label },
-    svg("svg", { width: 80, height: 18, role: "img", "aria-label": label }, columns),
+    svg("svg", { width: columns.length * step, height: 18, role: "img", "aria-label": label }, columns),
     h("span", {}, uses.length ? percent(uses.reduce((sum, use) => sum + use) / uses.length) : absent()),
-    failed ? flag(`${failed} failed`, "lost") : idling ? flag(`${idling} idle`, "late") : null,
     gpus.length > MOST_COLUMNS && h("small", {}, `of ${gpus.length}`),
   );
 }

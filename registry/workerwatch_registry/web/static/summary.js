@@ -58,11 +58,12 @@ export function gpusCard({ gpus, store_up, idle_below }) {
   const parts = [
     ["busy", "busy", gpus.busy, "Allocated, and in use"],
     ["late", "idle", gpus.idle, `Allocated, and under ${percent(idle_below)} use`],
-    ["pending", "unread", gpus.unmeasured, "Allocated, and its use cannot be read"],
-    ["free", "unallocated", gpus.total - gpus.allocated, "On an alive worker without a task"],
-  ].filter(([, word, number]) => number || word !== "unread");
+    ["pending", "unmeasured", gpus.unmeasured, "Allocated, and its use cannot be read"],
+    ["free", "free", gpus.total - gpus.allocated, "On an alive worker without a task"],
+  ].filter(([, word, number]) => number || word !== "unmeasured");
   // A failed card is also counted under one of the others, so it has no piece of the bar.
-  const failed = gpus.failed && store_up ? [["lost", "failed", gpus.failed, "Should be there, and cannot be read"]] : [];
+  const failed =
+    gpus.failed && store_up ? [["lost", "failed", gpus.failed, "Should be there, and cannot be read"]] : [];
   return card(
     "gpus",
     "GPUs",
@@ -95,7 +96,12 @@ function concernItem({ kind, count: number, names }) {
     { "data-key": kind },
     mark(tone),
     h("h3", {}, heading),
-    h("p", {}, shown.map((one, index) => [index > 0 && ", ", link(one)]), more),
+    h(
+      "p",
+      {},
+      shown.map((one, index) => [index > 0 && ", ", link(one)]),
+      more,
+    ),
   );
 }
 

@@ -9,7 +9,8 @@ const taskName = (task) => task && (task.name ?? task.id ?? "unnamed");
 
 /** The tone, the headline and the details. */
 function describe({ kind, task, phase, inferred, host, summary = {} }) {
-  const ran = summary.started && summary.last_seen && `ran for ${duration(Math.floor(summary.last_seen - summary.started))}`;
+  const ran =
+    summary.started && summary.last_seen && `ran for ${duration(Math.floor(summary.last_seen - summary.started))}`;
   const reason = summary.reason ?? "finished";
   const known = {
     joined: ["alive", "Joined", host && `on ${host}`, taskName(task)],
@@ -33,13 +34,23 @@ function item(event, now) {
     {},
     mark(tone),
     h("p", {}, h("strong", {}, headline), " ", joined(...details)),
-    h("time", { datetime: new Date(event.time * 1000).toISOString() }, moment(event.time), h("small", {}, " ", ago(event.time, now))),
+    h(
+      "time",
+      { datetime: new Date(event.time * 1000).toISOString() },
+      moment(event.time),
+      h("small", {}, " ", ago(event.time, now)),
+    ),
   );
 }
 
 export function eventsCard({ data, error }, own, now, most) {
   const events = data?.events.filter(own).reverse();
   let body = blank(error ? `Events cannot be read: ${error.message}.` : data ? "No events are kept." : "Loading…");
-  if (events?.length && !error) body = h("ol", { class: "events" }, events.map((event) => item(event, now)));
+  if (events?.length && !error)
+    body = h(
+      "ol",
+      { class: "events" },
+      events.map((event) => item(event, now)),
+    );
   return card("events", "Events", data?.events.length === most && h("span", { class: "aside" }, "the latest"), body);
 }

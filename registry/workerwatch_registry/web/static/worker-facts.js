@@ -31,14 +31,19 @@ export function notices(worker, now) {
     worker.overdue && notice("lost", "Overdue", `It is expected at least every ${duration(worker.expect_every)}.`),
     worker.duplicate && notice("late", "Id used twice", "Two running processes report under this id."),
     worker.source_failing && notice("late", "Its source is failing", "The state is the last that was known."),
-    worker.probe_errors?.map(({ probe, message }) => notice("late", `The ${printable(probe)} probe fails`, joined(message))),
+    worker.probe_errors?.map(({ probe, message }) =>
+      notice("late", `The ${printable(probe)} probe fails`, joined(message)),
+    ),
   ];
 }
 
 /** A card of [term, value] pairs, without those that have no value. */
 function facts(id, title, pairs, otherwise) {
   const known = pairs.filter(([, value]) => value && value.length !== 0);
-  const rows = known.map(([term, value]) => [h("dt", {}, term), h("dd", {}, typeof value === "string" ? name(value) : value)]);
+  const rows = known.map(([term, value]) => [
+    h("dt", {}, term),
+    h("dd", {}, typeof value === "string" ? name(value) : value),
+  ]);
   return card(id, title, null, known.length ? h("dl", {}, rows) : blank(otherwise));
 }
 
@@ -58,7 +63,10 @@ function taskFacts({ task = {}, request = {}, task_counts = {}, run = {}, deadli
     ["Phase", phase],
     ["Asked for", joined(request.resource, ...asked, runtime_seconds && duration(runtime_seconds))],
     ["Tasks", joined(...Object.entries(task_counts).map(([word, number]) => `${count(number)} ${word}`))],
-    ["Walltime", !ended && given(deadline, (end) => (end > now ? `ends in ${duration(end - now)}` : `ended ${ago(end, now)}`))],
+    [
+      "Walltime",
+      !ended && given(deadline, (end) => (end > now ? `ends in ${duration(end - now)}` : `ended ${ago(end, now)}`)),
+    ],
     ["Mean GPU use", given(run.mean_gpu_utilization, percent)],
     ["Peak memory", given(run.peak_memory_bytes, bytes)],
   ];
@@ -94,7 +102,12 @@ function readingFacts(worker) {
   return [
     ["CPU", given(cpu.utilization, (ratio) => bar(ratio, { text: percent(ratio) + ofCores }))],
     ["Memory", given(worker.memory?.used_bytes, () => filled(memoryOf(worker)))],
-    ["Job's CPU", given(used, () => bar(limit ? used / limit : null, { text: `${count(used)}${limit ? ` of ${count(limit)}` : ""} cores` }))],
+    [
+      "Job's CPU",
+      given(used, () =>
+        bar(limit ? used / limit : null, { text: `${count(used)}${limit ? ` of ${count(limit)}` : ""} cores` }),
+      ),
+    ],
     ["Job's memory", given(set, () => filled(fullness(set, null, allocation.memory_limit_bytes)))],
     ["OOM kills", allocation.oom_kills > 0 && count(allocation.oom_kills)],
     ...disks.map((one) => [name(one.mount), (one.free_ratio ?? one.free_bytes) != null && disk(one)]),

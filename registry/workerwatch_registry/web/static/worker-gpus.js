@@ -7,7 +7,8 @@ import { fullness } from "./readings.js";
 
 function notes(gpu, workerNow) {
   // The software power cap is how a busy card normally runs.
-  const slowed = (reason) => flag(printable(reason.replaceAll("_", " ")), /^hw_|thermal/.test(reason) ? "lost" : "ended");
+  const slowed = (reason) =>
+    flag(printable(reason.replaceAll("_", " ")), /^hw_|thermal/.test(reason) ? "lost" : "ended");
   return [
     gpu.error && flag(`failed: ${printable(gpu.error)}`, "lost"),
     gpu.ecc_uncorrected_errors > 0 && flag(`${count(gpu.ecc_uncorrected_errors)} uncorrected ECC`, "lost"),
@@ -21,11 +22,20 @@ function notes(gpu, workerNow) {
     .map((note) => [note, " "]);
 }
 
+/** The registry says that there is a fault, and this says what the cards report. */
+export function faultNotice({ gpus = [], concerns, clock_skew_seconds: skew = 0 }, now) {
+  if (!concerns?.includes("gpu_fault")) return null;
+  const said = gpus.map((gpu, position) => [position, notes(gpu, now + skew)]).filter(([, found]) => found.length);
+  const parts = said.map(([position, found]) => [`GPU ${position} `, found]);
+  return h("p", { class: "notice lost" }, h("strong", {}, "GPU fault. "), parts);
+}
+
 export function gpusCard({ gpus, clock_skew_seconds: skew = 0 }, now) {
   if (!gpus) return null;
   const rows = gpus.map((gpu, position) => {
     const memory = fullness(gpu.memory_used_bytes, gpu.memory_free_bytes, gpu.memory_total_bytes);
-    const limit = gpu.power_watts != null && gpu.power_limit_watts && h("small", {}, ` of ${watts(gpu.power_limit_watts)}`);
+    const limit =
+      gpu.power_watts != null && gpu.power_limit_watts && h("small", {}, ` of ${watts(gpu.power_limit_watts)}`);
     return [
       position,
       [h("b", {}, position), " ", h("span", { title: gpu.uuid }, name(gpu.model ?? gpu.uuid ?? ""))],

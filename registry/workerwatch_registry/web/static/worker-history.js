@@ -42,7 +42,8 @@ function linesOf(metrics, series, end) {
   const found = Object.entries(metrics).flatMap(([metric, label], position) => {
     const own = series.filter((one) => one.metric === metric);
     const line = ({ times, avg, min, max }) => ({ times, values: avg, low: min, high: max });
-    if (!label) return own.map((one) => ({ ...line(one), label: `${one.device}:`, tone: `c${one.device % TONES}` }));
+    const prefix = own.length > 2 ? "#" : "GPU ";
+    if (!label) return own.map((one) => ({ ...line(one), label: prefix + one.device, tone: `c${one.device % TONES}` }));
     return own.length ? [{ ...(own.length > 1 ? mean(own) : line(own[0])), label, tone: `c${position}` }] : [];
   });
   return found
@@ -50,7 +51,8 @@ function linesOf(metrics, series, end) {
       // A worker whose clock runs ahead has samples beyond the right edge.
       const cut = (list) => list?.slice(0, line.times.findLastIndex((time) => time <= end) + 1);
       // Bands of least to greatest would hide each other.
-      const band = found.length === 1 ? { low: cut(line.low), high: cut(line.high) } : { low: null, high: null };
+      const band =
+        found.length === 1 ? { low: cut(line.low), high: cut(line.high), area: true } : { low: null, high: null };
       return { ...line, times: cut(line.times), values: cut(line.values), ...band };
     })
     .filter((line) => line.times.length);
@@ -65,7 +67,9 @@ function charts(query, { data, error, outdated }, own, now, interval) {
   const series = data.series.filter(own);
   const figures = CHARTS.map(([label, axis, metrics]) => ({ label, ...axis, lines: linesOf(metrics, series, end) }))
     .filter(({ lines }) => lines.length)
-    .map((spec) => h("figure", { "data-key": spec.label }, h("figcaption", {}, spec.label), chart({ ...frame, ...spec })));
+    .map((spec) =>
+      h("figure", { "data-key": spec.label }, h("figcaption", {}, spec.label), chart({ ...frame, ...spec })),
+    );
   return figures.length ? h("div", { class: "charts" }, figures) : blank("No readings are kept for this range.");
 }
 

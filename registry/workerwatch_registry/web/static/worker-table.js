@@ -37,12 +37,21 @@ export const tableQuestion = (query) => ({
 function controls(query) {
   const states = query.getAll("state");
   const toggled = (state) => (states.includes(state) ? states.filter((one) => one !== state) : [...states, state]);
-  const work = (text, value) => [text, refiltered({ busy: query.get("busy") === value ? null : value }), query.get("busy") === value];
+  const work = (text, value) => [
+    text,
+    refiltered({ busy: query.get("busy") === value ? null : value }),
+    query.get("busy") === value,
+  ];
   const pill = (filter, value) => {
     const [, noun, said] = (filter === "concern" && CONCERNS[value]) || [];
     const href = refiltered({ [filter]: query.getAll(filter).filter((one) => one !== value) });
     const text = said ? `${noun}s ${said}` : [`${filter}: `, name(value)];
-    return h("a", { class: "pill", href, title: "Remove this filter" }, text, h("span", { "aria-hidden": "true" }, "×"));
+    return h(
+      "a",
+      { class: "pill", href, title: "Remove this filter" },
+      text,
+      h("span", { "aria-hidden": "true" }, "×"),
+    );
   };
   return h(
     "div",
@@ -58,7 +67,10 @@ function controls(query) {
       spellcheck: "false",
       maxlength: 1024,
     }),
-    switches("State", STATES.map((one) => [[mark(one), one], refiltered({ state: toggled(one) }), states.includes(one)])),
+    switches(
+      "State",
+      STATES.map((one) => [[mark(one), one], refiltered({ state: toggled(one) }), states.includes(one)]),
+    ),
     switches("Work", [work("busy", "true"), work("not busy", "false")]),
     ["concern", "queue", "tag", "source"].map((filter) => query.getAll(filter).map((value) => pill(filter, value))),
   );
@@ -79,8 +91,12 @@ function row(worker, now, idleBelow, showWhose) {
     values.map((value, index) => [index > 0 && ", ", h("a", { href: refiltered({ [filter]: value }) }, name(value))]);
   const owner = task?.owner ?? request?.owner;
   const doing = task
-    ? [name(task.name ?? task.id ?? "unnamed"), task.project && h("small", {}, " ", name(task.project))]
-    : h("span", { class: "quiet" }, worker.state === "alive" ? "idle" : worker.state === "pending" && worker.phase);
+    ? h("span", { title: joined(task.name, task.project, task.id) }, name(task.name ?? task.id ?? "unnamed"))
+    : h(
+        "span",
+        { class: "quiet" },
+        worker.state === "alive" ? (worker.phase ?? "idle") : worker.state === "pending" && worker.phase,
+      );
   const cells = [
     [
       h("a", { href: workerAddress(worker), title: joined(worker.worker, ...worker.tags) }, name(worker.worker)),
@@ -105,7 +121,8 @@ function row(worker, now, idleBelow, showWhose) {
 function pager(query, page) {
   const cursor = query.get("cursor");
   if (page.next) cameFrom.set(page.next, cursor);
-  const link = (text, to) => h("a", { href: changed({ cursor: to }), "data-reveal": "workers", "data-key": text }, text);
+  const link = (text, to) =>
+    h("a", { href: changed({ cursor: to }), "data-reveal": "workers", "data-key": text }, text);
   if (!cursor && !page.next) return null;
   return h(
     "nav",
@@ -127,8 +144,20 @@ function body(query, { data: page, error, outdated }, idleBelow) {
     h(
       "table",
       { class: "workers", "aria-busy": outdated && "true" },
-      h("thead", {}, h("tr", {}, COLUMNS.map((column) => heading(column, sort)))),
-      h("tbody", {}, page.workers.map((worker) => row(worker, page.time, idleBelow, showWhose))),
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          COLUMNS.map((column) => heading(column, sort)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        page.workers.map((worker) => row(worker, page.time, idleBelow, showWhose)),
+      ),
     ),
     !outdated && pager(query, page),
   ];

@@ -9,12 +9,15 @@ import { rangeOf } from "./ranges.js";
 import { identity, remarks } from "./readings.js";
 import { eventsCard } from "./worker-events.js";
 import { factCards, notices } from "./worker-facts.js";
-import { gpusCard } from "./worker-gpus.js";
+import { faultNotice, gpusCard } from "./worker-gpus.js";
 import { METRICS, historyCard } from "./worker-history.js";
 
 const MOST_EVENTS = 50;
 
 export class WorkerView {
+  /** The fleet as it was last filtered. */
+  back = "?";
+
   constructor(onChange) {
     this.feeds = Array.from({ length: 3 }, () => new Feed(onChange));
     [this.listed, this.events, this.stats] = this.feeds;
@@ -28,7 +31,13 @@ export class WorkerView {
     this.listed.follow("workers", () => ({ id: worker.replace(/[*?[]/g, "[$&]"), limit: 100 }), 3);
     if (!this.listed.data) return;
     // The log is searched, which is dear, so it is read again at once only when the worker changes.
-    const standing = this.listed.data.workers.map((one) => [one.state, one.session, one.task?.id, one.phase, one.overdue]);
+    const standing = this.listed.data.workers.map((one) => [
+      one.state,
+      one.session,
+      one.task?.id,
+      one.phase,
+      one.overdue,
+    ]);
     this.events.follow("events", () => ({ worker, newest: true, limit: MOST_EVENTS }), 30, JSON.stringify(standing));
     const { label, seconds, step } = rangeOf(query);
     const question = () => {
@@ -45,13 +54,14 @@ export class WorkerView {
   render(query) {
     const id = query.get("worker");
     const page = this.listed.data;
-    const asked = (one) => ["tenant", "user"].every((part) => !query.has(part) || query.get(part) === (one[part] ?? ""));
+    const asked = (one) =>
+      ["tenant", "user"].every((part) => !query.has(part) || query.get(part) === (one[part] ?? ""));
     const found = page?.workers.filter(asked) ?? [];
     const worker = found.length === 1 ? found[0] : null;
     const head = h(
       "header",
       { class: "worker-head" },
-      h("a", { class: "back", href: "?" }, "All workers"),
+      h("a", { class: "back", href: this.back }, "Fleet"),
       h("h1", {}, name(id)),
       worker && h("p", {}, stateBadge(worker.state), remarks(worker), worker.tags.map(tagLink)),
     );
@@ -61,7 +71,9 @@ export class WorkerView {
     const gone = "It was forgotten, has been gone for longer than the registry keeps workers, or never reported.";
     return [
       head,
-      worker ? notices(worker, page.time) : h("p", { class: "notice ended" }, h("strong", {}, "This worker is not listed. "), gone),
+      worker
+        ? [notices(worker, page.time), faultNotice(worker, page.time)]
+        : h("p", { class: "notice ended" }, h("strong", {}, "This worker is not listed. "), gone),
       worker && [factCards(worker, page.time), gpusCard(worker, page.time)],
       historyCard(query, this.stats, own, page.time, worker?.interval),
       eventsCard(this.events, own, page.time, MOST_EVENTS),
