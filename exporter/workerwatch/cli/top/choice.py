@@ -1,6 +1,6 @@
 """Which workers are shown, and how keys change that."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from workerwatch.wire import State
@@ -14,7 +14,10 @@ _LONGEST_SEARCH = 1024
 
 @dataclass(frozen=True)
 class Choice:
-    """`cursors` lead from the first page to the one shown. While `typing`, keys go to the search."""
+    """`cursors` lead from the first page to the one shown. While `typing`, keys go to the search.
+
+    `turning` asks for the next page, whose cursor may not have come yet.
+    """
 
     sort: str = "state"
     reverse: bool = False
@@ -24,6 +27,7 @@ class Choice:
     search: str = ""
     cursors: tuple[str, ...] = ()
     typing: bool = False
+    turning: bool = field(default=False, compare=False)
 
     @property
     def descending(self) -> bool:
@@ -36,8 +40,14 @@ class Choice:
         return [f"{name} {value}" for name, value in said.items() if value]
 
 
-def press(choice: Choice, key: str, next_cursor: str | None) -> Choice | None:
-    """The choice after a key, or None to quit. `next_cursor` leads on from the page that is shown."""
+def turn(choice: Choice, cursor: str | None) -> Choice:
+    """On to the next page, if there is one."""
+    return replace(choice, turning=False, cursors=(*choice.cursors, cursor) if cursor else choice.cursors)
+
+
+def press(choice: Choice, key: str) -> Choice | None:
+    """The choice after a key, or None to quit."""
+    choice = replace(choice, turning=False)
     if choice.typing:
         return _type(choice, key)
     # A cursor is a place in one order of one list, so any other change starts from the top.
@@ -57,8 +67,8 @@ def press(choice: Choice, key: str, next_cursor: str | None) -> Choice | None:
             return replace(top, states=_STATE_CYCLE[(position + 1) % len(_STATE_CYCLE)])
         case "escape":
             return Choice(choice.sort, choice.reverse)
-        case "down" | " " | "n" if next_cursor is not None and next_cursor not in choice.cursors:
-            return replace(choice, cursors=(*choice.cursors, next_cursor))
+        case "down" | " " | "n":
+            return replace(choice, turning=True)
         case "up" | "p":
             return replace(choice, cursors=choice.cursors[:-1])
         case "home":

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from workerwatch.cli.top.choice import Choice, press
+from workerwatch.cli.top.choice import Choice, press, turn
 from workerwatch.cli.top.keyboard import keyboard
 from workerwatch.cli.top.screen import Screen
 from workerwatch.cli.top.watcher import Watcher, look
@@ -29,7 +29,7 @@ def run(client: Client, choice: Choice, refresh: float) -> None:
     """A registry that cannot be read at the start is an error. Later, the screen says that it is stale."""
     console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto", highlight=False)
     first = look(client, choice, console.height)
-    session = _Session(console, Watcher(client, first, console.height, refresh), choice, client.url, refresh)
+    session = _Session(console, Watcher(client, first, console.height, refresh), choice, client.url)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     while True:
         signal.signal(signal.SIGTSTP, _suspend)
@@ -48,9 +48,8 @@ def _suspend(*_: object) -> None:
 
 
 class _Session:
-    def __init__(self, console: Console, watcher: Watcher, choice: Choice, url: str, refresh: float) -> None:
+    def __init__(self, console: Console, watcher: Watcher, choice: Choice, url: str) -> None:
         self._console, self._watcher, self._choice, self._url = console, watcher, choice, url
-        self._stale_after = refresh + _GRACE_SECONDS
 
     def show(self) -> None:
         console, drawn, shown = self._console, None, None
@@ -58,7 +57,7 @@ class _Session:
         with keyboard() as read_keys, Live(console=console, screen=True, auto_refresh=False) as live:
             while True:
                 snapshot = self._watcher.snapshot
-                screen = Screen(self._url, console.width, console.height, symbols, self._stale_after)
+                screen = Screen(self._url, console.width, console.height, symbols, self._watcher.rest + _GRACE_SECONDS)
                 # Laying out is the dear part, and a login node is shared.
                 if (inputs := (snapshot, screen, self._choice, int(time.time()))) != shown:
                     shown, lines = inputs, screen.draw(snapshot, self._choice)
@@ -67,8 +66,10 @@ class _Session:
                         drawn = (lines, screen)
                         live.update(Text("\n", no_wrap=True).join(lines), refresh=True)
                 for key in read_keys(_TICK_SECONDS):
-                    # Until the page for this choice has come, the one on the screen says nothing of the next.
-                    cursor = snapshot.page.next if snapshot.choice == self._choice else None
-                    if (choice := press(self._choice, key, cursor)) is None:
+                    if (choice := press(self._choice, key)) is None:
                         return
                     self._choice = choice
+                # A page for another choice, or with more rows than fit, would lead to the wrong place.
+                fits = len(snapshot.page.workers) <= screen.room(snapshot)
+                if self._choice.turning and snapshot.choice == self._choice and fits:
+                    self._choice = turn(self._choice, snapshot.page.next)

@@ -20,6 +20,14 @@ HEADINGS = {
     "gpu": "GPUS",
 }
 _MOST_COLUMNS = 16
+_REMARKS = {
+    "overdue": (" overdue", "red"),
+    "failed": (" a run failed", "red"),
+    "gpu_fault": (" GPU fault", "red"),
+    "duplicate": (" id used twice", "yellow"),
+    "probe_failing": (" probe failing", "yellow"),
+    "gpu_idle": (" idle GPUs", "yellow"),
+}
 
 
 def rows(page: WorkerPage, idle_below: float, bar_width: int, *, symbols: bool) -> list[dict[str, Text]]:
@@ -30,10 +38,9 @@ def rows(page: WorkerPage, idle_below: float, bar_width: int, *, symbols: bool) 
         task, name = worker.task, Text(printable(worker.worker))
         if several_users and (whose := "/".join(filter(None, (worker.tenant, worker.user)))):
             name.append(f" ({printable(whose)})", QUIET)
-        doing = Text(
-            "idle" if worker.state == "alive" else worker.phase if worker.state == "pending" and worker.phase else "",
-            QUIET,
-        )
+        doing = Text((worker.phase or "idle") if worker.state == "alive" else "", QUIET)
+        if worker.state == "pending":
+            doing.append(worker.phase or "")
         cells = {
             "worker": name,
             "state": _state(worker, symbols),
@@ -51,13 +58,13 @@ def rows(page: WorkerPage, idle_below: float, bar_width: int, *, symbols: bool) 
 
 def _state(worker: WorkerInfo, symbols: bool) -> Text:
     text = Text.assemble(state_mark(worker.state, worker.state, symbols=symbols))
-    if worker.ended:
+    if worker.ended and not (worker.overdue and worker.ended.reason == "finished"):
         text.append(f" {worker.ended.reason}", "red" if worker.ended.reason == "failed" else QUIET)
-    if worker.overdue:
-        text.append(" overdue", "red")
-    for word, applies in (("duplicate", worker.duplicate), ("source failing", worker.source_failing)):
-        if applies:
-            text.append(f" {word}", "yellow")
+    for concern in worker.concerns:
+        if concern in _REMARKS and not (concern == "failed" and worker.ended and worker.ended.reason == "failed"):
+            text.append(*_REMARKS[concern])
+    if worker.source_failing:
+        text.append(" source failing", "yellow")
     return text
 
 

@@ -25,7 +25,7 @@ _KEYS = (
     ("esc", "clear"),
 )
 # Where the terminal is narrow, these are cut to this width, widest first, and then left out in this order.
-_NARROWEST = {"queues": 8, "owner": 7, "task": 14, "worker": 20, "state": 16}
+_NARROWEST = {"queues": 8, "owner": 7, "task": 14, "worker": 19, "state": 17}
 _EXPENDABLE = ("queues", "owner", "memory", "cpu", "task", "last_seen")
 _GAP = 2
 
@@ -65,8 +65,8 @@ class Screen:
             status = Text(f" {_STORE_DOWN} ", "bold reverse yellow")
         lines = [Text.assemble(("workerwatch", "bold"), "  ", status), Text()]
         lines += summary.totals(overview, 20 if self.symbols and self.width >= 100 else 0, symbols=self.symbols)
-        if self.symbols and snapshot.activity and (line := summary.activity_line(snapshot.activity, self.width)):
-            lines.append(line)
+        if self.symbols:
+            lines.append(summary.activity_line(snapshot.activity, self.width))
         certain = overview.store_up and not stale
         lines += summary.attention(overview.concerns, max(1, self.height // 6), certain=certain, symbols=self.symbols)
         return [*lines, Text()]

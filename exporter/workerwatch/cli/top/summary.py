@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from workerwatch.cli.output import printable
+from workerwatch.cli.output import ABSENT, printable
 from workerwatch.cli.top.marks import QUIET, STATE_STYLES, USE, level, stack, state_mark
 from workerwatch.durations import format_duration
 from workerwatch.wire import Activity, Concern, ConcernKind, Overview, QueueInfo
@@ -38,7 +38,7 @@ def totals(overview: Overview, bar_width: int, *, symbols: bool) -> list[Text]:
     state_bar = stack([(style, counts[state]) for state, style in STATE_STYLES.items()], bar_width)
     lines = [_line("Workers", state_bar if bar_width else None, *(by_state or [Text("none")]))]
     if gpus.total:
-        uses = [(USE, gpus.busy, "busy"), ("yellow", gpus.idle, "idle"), ("bright_blue", gpus.unmeasured, "unread")]
+        uses = [(USE, gpus.busy, "busy"), ("yellow", gpus.idle, "idle"), ("bright_blue", gpus.unmeasured, "unmeasured")]
         gpu_bar = stack(
             [*((style, count) for style, count, _ in uses), (QUIET, gpus.total - gpus.allocated)], bar_width
         )
@@ -55,11 +55,11 @@ def totals(overview: Overview, bar_width: int, *, symbols: bool) -> list[Text]:
 
 
 def _starved(queue: QueueInfo) -> bool:
-    return bool(queue.waiting) and not queue.live_workers
+    return bool(queue.waiting) and queue.live_workers == 0
 
 
 def _queue(queue: QueueInfo) -> Text:
-    facts = [f"{queue.live_workers:,} live"]
+    facts = ["workers not counted" if queue.live_workers is None else f"{queue.live_workers:,} live"]
     if queue.waiting:
         oldest = "" if queue.oldest_wait_seconds is None else f" {format_duration(queue.oldest_wait_seconds)}"
         facts.append(f"{queue.waiting:,} waiting{oldest}")
@@ -68,12 +68,14 @@ def _queue(queue: QueueInfo) -> Text:
     return Text.assemble(printable(queue.queue), (f" ({', '.join(facts)})", "red" if _starved(queue) else QUIET))
 
 
-def activity_line(activity: Activity, width: int) -> Text | None:
+def activity_line(activity: Activity | None, width: int) -> Text:
     """Busy workers minute by minute, against the most that reported. Minutes that were not kept are blank."""
+    if activity is None:
+        return _line("Activity", Text(ABSENT, QUIET))
     minutes = max(1, min(len(activity.times), width - _LABEL_WIDTH - 36))
     most = max((count or 0 for count in activity.total[-minutes:]), default=0)
     if not most:
-        return None
+        return _line("Activity", Text("no history yet", QUIET))
     spark = "".join(" " if count is None else level(count / most) for count in activity.busy[-minutes:])
     return _line("Activity", Text(spark, USE), Text(f"busy of at most {most:,}, last {minutes}m", QUIET))
 

@@ -11,6 +11,9 @@ from workerwatch.wire import Activity, Overview, WorkerPage
 
 _ACTIVITY_STEP = 60
 _ACTIVITY_SECONDS = 3600
+# It rests this many times as long as an answer took, so that a registry with a big fleet is asked less.
+_REST_FACTOR = 8
+_LONGEST_REST = 10.0
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,11 @@ def look(client: Client, choice: Choice, rows: int) -> Snapshot:
 
 
 class Watcher:
-    """Keeps `snapshot` up to date. The threads end with the process."""
+    """Keeps `snapshot` up to date, asking after every `rest` seconds. The threads end with the process."""
 
     def __init__(self, client: Client, first: Snapshot, rows: int, refresh: float) -> None:
         self._client = client
-        self._refresh = refresh
+        self._refresh = self.rest = refresh
         self._latest = first
         self._activity: Activity | None = None
         self._wanted = (first.choice, rows)
@@ -64,10 +67,12 @@ class Watcher:
 
     def _follow_fleet(self) -> None:
         while True:
-            self._changed.wait(self._refresh)
+            self._changed.wait(self.rest)
             self._changed.clear()
+            began = time.monotonic()
             try:
                 self._latest = look(self._client, *self._wanted)
+                self.rest = max(self._refresh, min(_LONGEST_REST, (time.monotonic() - began) * _REST_FACTOR))
             except WorkerwatchError as error:
                 self._latest = replace(self._latest, error=str(error))
 
