@@ -31,7 +31,8 @@ def test_each_rank_is_a_worker_and_a_cancel_is_reported(slurm, shared, submit):
         task = seen(shared, rank).task
         assert (task.id, task.name, task.queue) == (job, "llm", "debug") and task.owner
     slurm.run("scancel", job)
-    assert [ended(shared, rank).ended.reason for rank in ranks] == ["canceled"] * 4
+    ends = [ended(shared, rank).ended for rank in ranks]
+    assert {end.reason for end in ends} == {"canceled"}, str(ends)
 
 
 def test_each_job_of_an_array_is_a_worker(shared, submit):

@@ -9,7 +9,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.processes import ROOT, WORKERWATCH, Process, environment, wait_until
+from tests.support.processes import ROOT, WORKERWATCH, Process, environment, free_port, wait_until
 from workerwatch import Refused
 
 
@@ -23,7 +23,8 @@ class FakeRegistry:
         self.behaviours = list(behaviours or ["accept"])
         self.reports, self.requests = [], []
         self.closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        # Not port 0: a sidecar may still be trying its goodbye on the port that the last test had.
+        self._server = ThreadingHTTPServer(("127.0.0.1", free_port()), _Handler)
         self._server.owner, self._server.tunnel_to = self, tunnel_to
         self._server.daemon_threads = False
         self._server.handle_error = lambda *_: None

@@ -257,7 +257,7 @@ def test_slurm_is_asked_why_it_signalled(tmp_path, monkeypatch, answer, reason):
     monkeypatch.setattr(
         subprocess, "run", lambda command, **_: subprocess.CompletedProcess(command, 0, answer.encode())
     )
-    assert ending(-15, [signal.SIGTERM]).reason == reason
+    assert ending(-15, [signal.SIGTERM]).reason == ending(-15).reason == reason
     assert ending(1).reason == "failed"
 
 

@@ -55,7 +55,7 @@ def _slurms_reason() -> Reason | None:
     if not (job := os.environ.get("SLURM_JOB_ID", "")).isdecimal():
         return None
     try:
-        answer = subprocess.run(["scontrol", "show", "job", job], capture_output=True, timeout=0.5, check=False)
+        answer = subprocess.run(["scontrol", "show", "job", job], capture_output=True, timeout=1, check=False)
     except (OSError, subprocess.TimeoutExpired):
         return None
     facts = dict(re.findall(r"\b(JobState|Reason|PreemptTime)=(\S+)", answer.stdout.decode(errors="replace")))
@@ -63,4 +63,5 @@ def _slurms_reason() -> Reason | None:
         return "preempted"
     if facts.get("JobState") in ("TIMEOUT", "DEADLINE") or facts.get("Reason") == "TimeLimit":
         return "walltime"
-    return "canceled" if facts.get("JobState") == "CANCELLED" else None
+    # A canceled job is COMPLETING for as long as any of its processes, such as this one, is left.
+    return "canceled" if facts.get("JobState") in ("CANCELLED", "COMPLETING") else None

@@ -94,9 +94,14 @@ class Relay:
         self._received |= dict.fromkeys(numbers, time.monotonic())
         return numbers
 
-    def asked(self) -> list[int]:
+    def asked(self, returncode: int) -> list[int]:
         """The signals that may be why the job has ended. It may have taken an old SIGHUP to mean "reload"."""
         self._drain()
+        # A scheduler may signal children before their parents, so ours may be on its way.
+        until = time.monotonic() + 3 * _SETTLE * (returncode in (-signal.SIGTERM, 128 + signal.SIGTERM))
+        while signal.SIGTERM not in self._received and (left := until - time.monotonic()) > 0:
+            select.select([self._bell], [], [], left)
+            self._drain()
         since = time.monotonic() - _LATELY
         return [number for number, at in self._received.items() if number == signal.SIGTERM or at > since]
 

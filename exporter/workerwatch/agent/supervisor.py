@@ -68,7 +68,7 @@ class Supervisor:
         else:
             returncode = self._wait()
             since = time.monotonic()
-            ended = ending(returncode, job.relay.asked(), (job.started, self._deadline))
+            ended = ending(returncode, job.relay.asked(returncode), (job.started, self._deadline))
             if self._stopping:
                 ended.reason = self._stopping[0] or ended.reason
         job.relay.dismiss_witness()

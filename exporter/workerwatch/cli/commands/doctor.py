@@ -102,7 +102,8 @@ def _registry(url: str | None) -> Iterator[Finding]:
             yield OK, "route", route
             yield FAIL, "credentials", f"key {key}: {error}" if key else f"WORKERWATCH_KEY is not set: {error}"
         else:
-            yield FAIL, "route", f"{route}: {error}"
+            cause = str(error).rpartition(f"{transport.url}: ")[2]  # the address is said already
+            yield FAIL, "route", f"{route}: {cause}"
         return
     trip = time.time() - sent
     yield OK, "route", f"{route}, {trip * 1000:.0f} ms"
