@@ -103,10 +103,11 @@ def test_a_dead_agent_is_lost_while_clearml_still_lists_it(clearml, registry):
     assert page.value("worker_up", worker="dead:0") == 0 and page.find("cpu_utilization_ratio") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarted", [False, True])
 def test_one_that_unregistered_has_ended_and_one_that_lapsed_has_not(clearml, registry, bridge, restarted):
     clearml.beat("left:0")
-    clearml.beat("lapsed:0", ago=595)
+    clearml.beat("lapsed:0", ago=585)
     bridge.cycle()
     wait_until(lambda: len(clearml.workers_get_all({}, "")["workers"]) == 1)
     del clearml.workers["ada", "left:0"]

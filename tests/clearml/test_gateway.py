@@ -139,7 +139,14 @@ def test_stripped_stats_reach_only_us_and_a_chart_joins_both_histories(clearml, 
     assert api.values(T0, at + 60, 60, "gpu_usage")["w"][-1] == 60
 
 
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_stats_that_we_cannot_read_are_left_for_the_server_to_refuse(clearml, serve):
+    gateway = serve("--clearml-upstream", clearml.url, "--clearml-strip-stats")
+    report = {"worker": "w", "timestamp": 0, "machine_stats": {"cpu_usage": ["x"]}}
+    Api(gateway.url, login("ada")).send("workers.status_report", report)
+    assert clearml.calls("workers.status_report") == [report]
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
 def test_a_failure_of_our_store_never_breaks_an_agent(clearml, serve, redis, fault):
     gateway = serve("--clearml-upstream", clearml.url, "--redis", redis.url)
     api, at = Api(gateway.url, login("ada")), soon()

@@ -80,7 +80,7 @@ class Gateway:
         request, body = held.request, held.body
         is_report = request.match_info["endpoint"] == _REPORT
         if is_report and self._settings.clearml_strip_stats:
-            body = self._stripped(body)
+            body = self._stripped(held)
         try:
             async with self._upstream.forward(request, self._services.origins.address(request), body) as answer:
                 if answer.status == 200:
@@ -95,12 +95,13 @@ class Gateway:
                 await self._keep_alive(held)
             raise
 
-    def _stripped(self, body: bytes) -> bytes:
+    def _stripped(self, held: _Held) -> bytes:
         try:
-            call = arguments.as_object(body, self._settings)
+            arguments.parse(arguments.StatusReport, held.request, held.body, self._settings)
         except Refused:
-            return body  # the server has its own words for that
-        return body if call.pop("machine_stats", None) is None else json.dumps(call).encode()
+            return held.body  # or the server would accept stats that nobody can read
+        call = arguments.as_object(held.body, self._settings)
+        return held.body if call.pop("machine_stats", None) is None else json.dumps(call).encode()
 
     async def _keep_alive(self, held: _Held) -> None:
         """An outage of ClearML must not look like dead workers. Only a login that it once accepted counts."""
