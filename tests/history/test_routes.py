@@ -85,6 +85,7 @@ def test_history_0_keeps_nothing_and_says_so(open_registry):
     assert set(registry.client.activity(end=reported + 600).total) == {None}
 
 
+@pytest.mark.slow
 def test_old_samples_go_by_age(open_registry):
     registry = open_registry()
     registry.post("reports", [cpu("w", -7200), cpu("w", 3600)])

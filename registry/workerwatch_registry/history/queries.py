@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -134,33 +135,41 @@ class _Reader:
     """Folds chunks into buckets. Times are whole milliseconds, so that bucket edges are exact."""
 
     def __init__(self, wanted: int, start: int, end: int, step: int, per_device: bool) -> None:
-        self._wanted, self._start, self._end, self._step, self._per_device = (
-            wanted,
-            start,
-            end,
-            step,
-            per_device,
-        )
-        self.series: dict[SeriesName, dict[float, Bucket]] = {}
+        self._wanted = wanted
+        self._start, self._end, self._step = start, end, step
+        self._per_device = per_device
+        self.series: dict[SeriesName, dict[float, Bucket]] = defaultdict(dict)
         self.points = 0
 
     def read(self, window: int, digest: Digest, chunk: bytes) -> None:
-        gathered: dict[tuple[int, int | None, int], list[float]] = defaultdict(list)
+        # By column and then by bucket, each sample's values.
+        gathered: dict[int, dict[int, list[tuple[float, ...]]]] = defaultdict(lambda: defaultdict(list))
         for offset, columns in unpack(chunk, self._wanted):
             if self._start <= (time := window * 1000 + offset) < self._end:
                 start = time - time % self._step
                 for column, values in columns:
-                    if self._per_device:
-                        for device, value in enumerate(values):
-                            gathered[column, device, start].append(value)
-                    else:
-                        gathered[column, None, start] += values
-        for (column, position, start), found in gathered.items():
-            if numbers := [value for value in found if not math.isnan(value)]:
-                name = SeriesName(digest.tenant, digest.user, digest.worker, METRICS[column], position)
+                    gathered[column][start].append(values)
+        for column, buckets in gathered.items():
+            devices: dict[int | None, dict[int, Sequence[float]]] = defaultdict(dict)
+            for start, rows in buckets.items():
+                if self._per_device:
+                    for device, values in enumerate(zip_longest(*rows, fillvalue=math.nan)):
+                        devices[device][start] = values
+                else:
+                    devices[None][start] = list(chain.from_iterable(rows))
+            for position, found in devices.items():
+                self._add(SeriesName(digest.tenant, digest.user, digest.worker, METRICS[column], position), found)
+
+    def _add(self, name: SeriesName, found: dict[int, Sequence[float]]) -> None:
+        series = self.series[name]
+        for start, values in found.items():
+            # NaN holds the place of a device that was not read.
+            numbers = [value for value in values if not math.isnan(value)] if math.isnan(sum(values)) else values
+            if numbers:
                 bucket = Bucket(sum(numbers), len(numbers), min(numbers), max(numbers))
-                known = self.series.setdefault(name, {}).setdefault(start / 1000, bucket)
-                if known is bucket:
+                if (known := series.setdefault(start / 1000, bucket)) is bucket:
                     self.points += 1
                 else:
                     known.add(bucket)
+        if not series:
+            del self.series[name]
