@@ -1,8 +1,6 @@
 """The directory of queues and tasks, and the examples of docs/history.md."""
 
 import re
-import shlex
-import subprocess
 
 from tests.support.fleet import full_report
 from tests.support.processes import ROOT, cli, wait_until
@@ -13,8 +11,8 @@ MANUAL = (ROOT / "docs/history.md").read_text()
 
 def test_the_manuals_directory_fills_out_workers_and_queues_until_it_expires(serve, store_options):
     registry = serve(*store_options)
-    example = re.search(r"^curl .*?'$", MANUAL, re.MULTILINE | re.DOTALL)[0]
-    subprocess.run(shlex.split(example.replace("http://127.0.0.1:10480", registry.url)), check=True)
+    example = re.search(r"^curl \S+/api/v1/(\w+) -d '(.*?)'$", MANUAL, re.MULTILINE | re.DOTALL)
+    registry.post(example[1], example[2].encode())
     registry.report("busy", queues=["q1"], task={"id": "t1", "owner": "bob", "queue": "q1"})
     registry.report("idle", queues=["q1"])
     page = registry.metrics()
