@@ -36,6 +36,7 @@ _OPTIONS = """\
 
 These are the options of `workerwatch serve`; every other command lists its own under `--help`.
 Each is also an environment variable: `--keep-gone` is `WORKERWATCH_KEEP_GONE`. Give every replica the same values.
+[`demo`](dashboards.md) ignores the variables that name a registry or a store, lest it set off real alerts.
 Durations are written `90`, `0.5`, `90s`, `15m`, `1h30m` or `1d`, and sizes `500000`, `256MB` or `1GiB`.
 """
 

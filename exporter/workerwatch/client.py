@@ -62,6 +62,8 @@ class Client:
         id: str | None = None,  # noqa: A002 - the name of the filter
         seen_within: float | None = None,
         source: str | None = None,
+        busy: bool | None = None,
+        concern: str | None = None,
         search: str | None = None,
         sort: str | None = None,
         limit: int | None = None,
@@ -69,6 +71,7 @@ class Client:
     ) -> wire.WorkerPage:
         """One page of workers. `id` is a glob; a worker needs any plain tag and none written `-tag`."""
         filters = {"state": state, "tag": tag, "queue": queue, "id": id, "seen_within": seen_within}
+        filters |= {"busy": None if busy is None else str(busy).lower(), "concern": concern}
         paging = {"source": source, "search": search, "sort": sort, "limit": limit, "cursor": cursor}
         return self._call("GET", "workers", wire.WorkerPage, filters | paging)
 

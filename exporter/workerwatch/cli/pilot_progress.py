@@ -1,5 +1,6 @@
 """Shows pilots moving through their phases: a bar on a terminal, and a line for each change elsewhere."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -20,7 +21,7 @@ def progress(
     total: int, wanted: Callable[[str], bool], goal: Collection[Phase], *, quiet: bool = False
 ) -> Iterator[Show]:
     """Gives a callback. It writes to standard error, so that output can be piped; `quiet` means the bar or nothing."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or os.environ.get("NO_COLOR"):
 
         def print_line(pilot: Pilot, phase: Phase) -> None:
             if wanted(pilot.uid) and not quiet:

@@ -81,6 +81,6 @@ def _load_psij() -> None:
         import_module("psij")
         import_module("psij.executors.local")
     except ImportError as error:
-        raise WorkerwatchError("pilots need PSI/J: pip install 'workerwatch[pilots]'") from error
+        raise WorkerwatchError("pilots need PSI/J: install workerwatch with its extra, workerwatch[pilots]") from error
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGCHLD, handler)

@@ -68,7 +68,9 @@ class Machine:
             disks=(disk("/", "home", 0.55 + 0.3 * seed), disk("/scratch", "work", 0.5 + 0.05 * drift(t // 9, seed))),
             disk_io=DiskIo(round(4e8 * traffic), round(6e7 * traffic)),
             network=Network(round(9e8 * traffic), round(7e8 * load)),
-            allocation=task and Allocation(hardware.cores, round(hardware.cores * load, 2), 0.9 * total, 0.9 * used),
+            allocation=Allocation(hardware.cores, round(hardware.cores * load, 2), 0.9 * total, 0.9 * used)
+            if task
+            else None,
             gpus=tuple(self._gpu(index, t, use, held=task is not None) for index in self.cards),
         )
 
