@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tests.support.fleet import full_report
+from tests.support.fleet import REPORT, full_report
 from tests.support.processes import program
 from tests.support.servers import login
 
@@ -37,9 +37,16 @@ def report(number, sequence):
     }
 
 
-def native_body(numbers):
+def brief(whole):
+    """The same machine with the basic readings only: six fields for each GPU, and CPU and memory."""
+    gpu_fields = REPORT["gpus"][0].keys()
+    kept = {name: whole[name] for name in (*REPORT, "timestamp")}
+    return kept | {"gpus": [{name: gpu[name] for name in gpu_fields} for gpu in whole["gpus"]]}
+
+
+def native_body(numbers, shape=dict):
     """The reports of these workers as one array, or of one worker by itself, for wrk to number."""
-    reports = [report(number, 1) | {"sequence": COUNT} for number in numbers]
+    reports = [shape(report(number, 1)) | {"sequence": COUNT} for number in numbers]
     text = msgspec.json.encode(reports if len(reports) > 1 else reports[0])
     return text.replace(f'"{COUNT}"'.encode(), COUNT.encode())
 

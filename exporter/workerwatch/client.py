@@ -120,7 +120,7 @@ class Client:
 
     def forget_source(self, source: str) -> None:
         """Remove a bridge or a pilot manager that will not come back, which ends its alert."""
-        self._call("DELETE", "sources/" + quote(source, safe=""), wire.Receipt)
+        self._call("DELETE", "sources/" + quote(source, safe="", errors="replace"), wire.Receipt)
 
     def events(
         self,
@@ -207,4 +207,4 @@ class Client:
 
 
 def _path(worker: str) -> str:
-    return "workers/" + quote(worker, safe="")
+    return "workers/" + quote(worker, safe="", errors="replace")

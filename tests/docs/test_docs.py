@@ -51,7 +51,7 @@ def test_every_command_flag_and_metric_named_exists():
     for page in EVERY_PAGE:
         for block in blocks(page, "sh"):
             for line in re.findall(
-                r"(?:^|[ (/])(workerwatch [a-z][^\n#|>&]*)", block.replace("\\\n", " "), re.MULTILINE
+                r"(?:^|[ (/])(workerwatch [a-z][^\n#|>&;]*)", block.replace("\\\n", " "), re.MULTILINE
             ):
                 words = line.partition(" -- ")[0].split()
                 name = (

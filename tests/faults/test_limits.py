@@ -56,7 +56,6 @@ def connect(registry, request):
         ("depth", b"[" * 19_000, {}),
         ("batch", [{"worker": "w"}] * 11, {}),
         ("text", {"worker": "w" * 51}, {}),
-        ("text", {"worker": "w", "ended": {"message": "m" * 51}}, {}),
         ("text", {"worker": "w", "gpus": [{"model": "m" * 51}]}, {}),
         ("tags", {"worker": "w", "tags": list("abcd")}, {}),
         ("gpus", {"worker": "w", "gpus": [{}] * 3}, {}),
@@ -68,6 +67,24 @@ def test_a_message_past_a_limit_is_refused_by_the_options_name(strict, limit, bo
     answer = strict.call("POST", "/api/v1/reports", body, headers=headers)
     assert answer.status == 413 and f"--max-{limit}" in answer.json()["error"]
     assert refusals(strict) == before + 1 and "w" not in strict.states()
+
+
+def test_too_much_of_a_reading_or_a_message_is_cut_and_the_report_kept(strict):
+    xids = [{"code": code, "count": 1, "timestamp": 1} for code in range(20)]
+    receipt = strict.report("x", gpus=[{"xids": xids, "error": "e" * 51}], disks=[{"mount": m} for m in "abcd"])
+    assert [problem["field"] for problem in receipt["dropped"]] == ["disks", "gpus[0].error", "gpus[0].xids"]
+    assert len(strict.metrics().find("gpu_xid_events")) == 8
+    strict.report("x", ended={"reason": "failed", "message": "m" * 51})
+    assert strict.client.worker("x").ended.message == "m" * 50
+    strict.client.forget("x")
+
+
+def test_limits_hold_for_damaged_arrays_and_for_notes_that_add_up(strict):
+    receipt = strict.post("reports", b'[{"worker": "x", "cpu": NaN, "padding": "%b"}]' % (b"x" * 2000))
+    assert "--max-report-bytes" in receipt["refused"][0]["error"]
+    receipt = strict.post("observations", [{"worker": "x", "notes": {name: ""}} for name in "abcd"])
+    assert [(problem["index"], problem["field"]) for problem in receipt["refused"]] == [(3, "notes")]
+    strict.client.forget("x")
 
 
 def test_a_full_tenant_refuses_newcomers_and_still_hears_its_own(strict):

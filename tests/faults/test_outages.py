@@ -9,7 +9,7 @@ import pytest
 from tests.faults.steady import TIMEOUT, Steady, beat
 from tests.support.fleet import REPORT
 from tests.support.processes import wait_until
-from tests.support.servers import Redis
+from tests.support.servers import Redis, Registry
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -125,3 +125,14 @@ def test_an_eviction_policy_is_warned_of_and_refused_commands_are_survived(start
     (registry,) = replicas(managed.url)
     registry.report("w")
     assert registry.states() == {"w": "alive"} and "INFO is refused" in registry.output()
+
+
+def test_a_restart_with_less_history_relieves_a_full_redis(start, serve, redis, tmp_path):
+    serve("--redis", redis.url).report("w", cpu={"utilization": 1})
+    with redis.admin() as admin:
+        admin.config_set("maxmemory", 1)
+        restarted = Registry(tmp_path, "--redis", redis.url, "--history-bytes", "1")
+        restarted.ready = lambda: True
+        assert admin.keys("*:chunk:*")
+        start(restarted)
+        wait_until(lambda: not admin.keys("*:chunk:*"))

@@ -178,3 +178,23 @@ def test_an_ended_batch_starts_afresh_only_under_another_run(life):
     assert life.worker.state == "ended"
     life.observe(run="2", phase="submitted")
     assert (life.worker.state, life.worker.phase, life.worker.failure is not None) == ("pending", "submitted", True)
+
+
+@pytest.mark.parametrize("between", [{"closed": True}, {"error": "flapping"}, {}], ids=["goodbye", "error", "silence"])
+def test_a_source_that_keeps_coming_back_keeps_nobody_alive(life, between):
+    life.observe(report={"worker": "w"})
+    for _ in range(4):
+        life.poll()
+        life.poll(**between)
+        life.wait(60)
+    assert life.worker.state == "lost"
+
+
+def test_a_long_outage_still_excuses_a_nightly_job_after_a_quick_restart(life):
+    life.report(expect_every=DAY, ended={})
+    life.wait(DAY - 1800)
+    life.suffer_outage(3600)
+    life.wait(0)
+    life.suffer_outage(5)
+    life.wait(3600)
+    assert not life.worker.overdue

@@ -85,3 +85,31 @@ def test_progress_is_timed_apart_from_liveness(life):
     assert (life.worker.task_since, life.worker.progress_at, life.worker.last_seen) == (1000, 1010, 1030)
     life.report(task={"id": "u", "progress": 2})
     assert (life.worker.task_since, life.worker.progress_at, life.kinds) == (1040, 1040, ["joined", "task_changed"])
+
+
+def test_an_end_that_another_declared_gives_way_to_the_session_itself(life):
+    life.report("a", 1)
+    life.report(ended={})
+    life.report("a", 2)
+    assert life.worker.state == "alive"
+    life.wait(500)
+    life.observe(ended={})
+    life.report("a", 3)
+    assert (life.worker.state, life.worker.restarts) == ("alive", 0)
+
+
+def test_a_cancel_does_not_outlive_its_run(life):
+    life.report("a", 1)
+    life.observe(cancel=True)
+    life.report("a", 2, ended=FAILED)
+    life.report("b", 1, ended=FAILED)
+    assert [event.summary.reason for event in life.events if event.summary] == ["canceled", "failed"]
+
+
+def test_a_crowd_under_one_id_is_a_duplicate_and_no_endless_restart(life):
+    for sequence in range(1, 10):
+        for session in range(30):
+            life.report(str(session), sequence)
+        life.wait(15)
+    assert is_duplicate(life.worker, life.now)
+    assert (life.worker.restarts, life.kinds.count("duplicate")) == (29, 1)

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.in_process import in_process
+from workerwatch_registry.fleet.accounts import Accounts
+from workerwatch_registry.fleet.health import Health
 from workerwatch_registry.store import protocol
 
 HOUR = 3600
@@ -125,3 +127,19 @@ async def test_label_sets_are_capped_and_expire_into_new_series(tmp_path):
         await registry.report(beat("again", 1, "p0", ended={}))
         (after,) = (await registry.metrics()).find("ends_total")
     assert after.value == 1 and after.labels["generation"] != before.labels["generation"]
+
+
+async def test_a_replica_that_missed_an_expiry_shows_no_dip(tmp_path):
+    async with in_process(tmp_path, keep_counters=HOUR) as registry:
+        other = Accounts(registry.server.store, Health(), registry.fleet.settings)
+        await registry.report(*(beat(f"w{n}", 1, "p", ended={}) for n in range(64)))
+        await registry.move(1)
+        await registry.report(beat("last", 1, "q", ended={}))
+        await other.refresh()
+        before = next(total for total in other.totals(None, registry.now) if "p" in total.labels)
+        await registry.move(2 * HOUR)
+        await registry.fleet.janitor.tidy(registry.now)
+        await registry.report(beat("again", 1, "p", ended={}))
+        await other.refresh()
+        (after,) = other.totals(None, registry.now)
+    assert (before.amounts, after.amounts) == ([64], [1]) and after.generation != before.generation

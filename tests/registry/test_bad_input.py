@@ -69,7 +69,7 @@ def test_misshapen_and_contradictory_readings_leave_the_worker_alive(registry):
         cpu="busy",
         task={"id": "t", "progress": "epoch 3"},
         disks=[{"free_ratio": 0.5}, {"mount": "/", "free_ratio": 0.25}, {"mount": "/", "free_ratio": 0.25}],
-        gpus=[None, {"memory_used_bytes": 9, "memory_total_bytes": 8, "xids": [{"code": 1}]}],
+        gpus=[None, {"memory_used_bytes": 9, "memory_total_bytes": 8, "xids": [{"code": 1}], "model": "\udcff"}],
     )
     assert sorted(problem["field"] for problem in receipt["dropped"]) == [
         "cpu",
@@ -77,6 +77,7 @@ def test_misshapen_and_contradictory_readings_leave_the_worker_alive(registry):
         "disks[0]",
         "gpus[0]",
         "gpus[1].memory_used_bytes",
+        "gpus[1].model",
         "gpus[1].xids[0]",
         "task.progress",
         "timestamp",

@@ -13,7 +13,7 @@ from workerwatch_registry.clearml.envelope import Code, Fault
 from workerwatch_registry.fleet.service import Fleet
 from workerwatch_registry.model.records import Listed
 from workerwatch_registry.model.updates import Patch, Sender
-from workerwatch_registry.web.intake import check_message
+from workerwatch_registry.web.checks import check_message
 
 _LONGEST_TIMEOUT = 10**9
 _LAST_MILLISECOND = 10**14

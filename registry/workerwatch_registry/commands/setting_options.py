@@ -30,7 +30,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "duration": {"type": Duration()},
     "duration0": {"type": Duration(zero=True)},
     "size": {"type": Size()},
-    "count": {"type": click.IntRange(min=1), "metavar": "N"},
+    "count": {"type": click.IntRange(1, 10**12), "metavar": "N"},
     "ratio": {"type": click.FloatRange(0, 1), "metavar": "RATIO"},
     "file": {"type": click.Path(dir_okay=False, path_type=Path)},
     "dir": {"type": click.Path(file_okay=False, path_type=Path)},

@@ -64,8 +64,18 @@ class Accounts:
         """Read what was added since the last time; `whole` also notices what was removed."""
         async with self._lock:
             found = await asyncio.gather(*(self._read(index, whole) for index in range(PARTITIONS)))
+            if not whole and self._reborn([counters for _, counters in found]):
+                found = await asyncio.gather(*(self._read(index, True) for index in range(PARTITIONS)))
             # All at once or not at all, so that a total never mixes epochs.
             self._epochs, self._counters = [epoch for epoch, _ in found], [counters for _, counters in found]
+
+    def _reborn(self, found: list[dict[str, Counter]]) -> bool:
+        """Whether another replica has expired a label set that is in use again, so that what we hold of it is stale."""
+        return any(
+            key in new and new[key].born != counter.born
+            for held, new in zip(self._counters, found, strict=True)
+            for key, counter in held.items()
+        )
 
     async def _read(self, partition: int, whole: bool) -> tuple[int, dict[str, Counter]]:
         held = self._counters[partition]

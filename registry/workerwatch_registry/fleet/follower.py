@@ -10,6 +10,7 @@ from workerwatch_registry.fleet.codec import decode_record
 from workerwatch_registry.fleet.partition import Partition
 from workerwatch_registry.fleet.view import View
 from workerwatch_registry.model.liveness import CLOCK_STEP
+from workerwatch_registry.model.records import Worker
 from workerwatch_registry.model.updates import Clock
 from workerwatch_registry.store.protocol import Feed, Pulse, Store, StoreError, UnusableStoreError
 
@@ -17,6 +18,8 @@ log = structlog.get_logger()
 
 PULSE_SECONDS = 0.25
 PAGE = 250
+# After one, expected workers are looked at, to note whether it excuses them.
+LONG_OUTAGE_SECONDS = 30.0
 
 
 class Follower:
@@ -112,6 +115,10 @@ class Follower:
         if clock.now < partition.synced.now - CLOCK_STEP:
             for entry in entries.values():
                 partition.schedule(entry, clock.now)
+        elif clock.outage > LONG_OUTAGE_SECONDS and clock.resumed_at != partition.synced.resumed_at:
+            for entry in entries.values():
+                if isinstance(entry.record, Worker) and entry.record.report.expect_every is not None:
+                    partition.schedule(entry, clock.now)
         partition.cursor, partition.last_event, partition.unconfirmed = feed.head, feed.last_event, None
         partition.hear(clock)
         return True

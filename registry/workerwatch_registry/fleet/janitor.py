@@ -1,6 +1,8 @@
 """Drops old events, samples and counters. Every replica does, and doing it twice does no harm."""
 
 import asyncio
+import math
+import time
 from collections import Counter
 from collections.abc import Callable
 
@@ -29,32 +31,35 @@ class Janitor:
 
     async def run(self, now: Callable[[], float | None]) -> None:
         """Tidy until cancelled. `now` gives None until the store's time is known."""
-        rounds = 0
+        rounds, began = 0, time.monotonic()
         while True:
-            if (moment := now()) is not None:
-                try:
-                    await self.tidy(moment, counters=rounds % ROUNDS_BETWEEN_EXPIRIES == 0)
-                except StoreError as error:
-                    log.debug("tidy_failed", error=str(error))
-                rounds += 1
+            try:
+                if (moment := now()) is not None:
+                    rounds += 1
+                    await self.tidy(moment, counters=rounds % ROUNDS_BETWEEN_EXPIRIES == 1)
+                elif time.monotonic() - began > ROUND_SECONDS:
+                    # A full store cannot be followed, and a smaller --history-bytes is the way out.
+                    await self._trim_history(time.time(), math.inf)
+            except StoreError as error:
+                log.debug("tidy_failed", error=str(error))
             await asyncio.sleep(ROUND_SECONDS if rounds else 0.25)
 
     async def tidy(self, now: float, *, counters: bool = True) -> None:
         """One round."""
-        await self._trim_history(now)
+        await self._trim_history(now, self._settings.history)
         before = int((now - self._settings.keep_events) * 1e6)
         for partition in range(PARTITIONS):
             await self._store.trim_events(partition, before, -(-self._settings.max_events // PARTITIONS))
         if counters:
             await self._accounts.expire(now)
 
-    async def _trim_history(self, now: float) -> None:
+    async def _trim_history(self, now: float, age: float) -> None:
         sizes: Counter[int] = Counter()
         for partition in range(PARTITIONS):
             sizes.update((await self._store.windows(partition)).sizes)
         total, before = sizes.total(), 0
         for window in sorted(sizes):
-            expired = window + WINDOW <= now - self._settings.history
+            expired = window + WINDOW <= now - age
             # Dropping a window closes it, so one that is still to come is left alone.
             if expired or (total > self._settings.history_bytes and window <= now):
                 total, before = total - sizes[window], window + WINDOW

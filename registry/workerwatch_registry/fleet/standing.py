@@ -42,6 +42,8 @@ def stand(entry: Entry[Worker], tenant: Tenant, clock: Clock, up: bool) -> Stand
     worker = entry.record
     source = tenant.sources.get(worker.source) if worker.source else None
     state = liveness.state_at(worker, clock, source)
+    if state == "lost" and worker.state != "lost" and liveness.killed_at_deadline(worker, clock.now):
+        state = "late"  # for the moment that it takes the sweeper to end it
     task, queues = worker.report.task, worker.report.queues
     if tenant.tasks or tenant.queues:
         task, queues = task and tenant.describe(task), tuple(map(tenant.queue_name, queues))

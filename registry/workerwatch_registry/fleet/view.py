@@ -68,6 +68,8 @@ class View:
             describe=lambda tenant, task: self.tenants[tenant].describe(task),
             shares=lambda worker: self.tenants[worker.tenant].cards.shares(worker),
             source_of=self.source_of,
+            most_notes=settings.max_tags,
+            most_note_text=settings.max_report_bytes,
         )
 
     def partition_of(self, name: str) -> Partition:

@@ -91,6 +91,7 @@ class Change:
         worker.started = worker.registered_at = at
         worker.ended = worker.peak_memory = worker.readings_at = worker.reported_at = None
         worker.gpu_use_sum = worker.gpu_use_weight = 0.0
+        worker.cancel_requested &= self.before.state != "ended"
 
     def beat(self, report: Report, at: float, *, new_run: bool, measured: bool = True) -> None:
         """Take in a heartbeat given at `at`. Unless `measured`, its readings are the last report's."""

@@ -11,8 +11,6 @@ from workerwatch_registry.model.updates import Clock, Context, Outcome, Patch, S
 
 Update = Report | Patch | Observation
 
-# Schedulers look at time limits about twice a minute and then wait before they kill.
-WALLTIME_SLACK = 90.0
 _NO_READINGS = {name: getattr(Report("-"), name) for name in READING_FIELDS}
 
 
@@ -33,6 +31,10 @@ def apply(worker: Worker | None, update: Update, sender: Sender, clock: Clock, c
         return Outcome(worker)
     if not isinstance(update, Observation):
         change.worker.address = sender.address
+    if worker is not None and worker.state != "ended" and change.worker.state == "ended":
+        # Only a session's own goodbye is final; should it report after another's word, it is back.
+        own = isinstance(update, Report) and update.session is not None
+        change.worker.end_inferred = not own and change.worker.session is not None
     return change.outcome
 
 
@@ -47,7 +49,7 @@ def advance(worker: Worker, clock: Clock, context: Context) -> Outcome:
         change.worker.readings_at = None
         return change.outcome
     state = liveness.state_at(worker, clock, source)
-    if state == "lost" and worker.state != "lost" and _killed_at_deadline(worker, clock.now):
+    if state == "lost" and worker.state != "lost" and liveness.killed_at_deadline(worker, clock.now):
         change.end(_as_asked(worker, Ended("walltime", message="silent since its deadline")))
         change.worker.end_inferred = True
     elif state != worker.state:
@@ -59,18 +61,15 @@ def advance(worker: Worker, clock: Clock, context: Context) -> Outcome:
     if not worker.overdue and liveness.is_overdue(worker, clock):
         change.worker.overdue = True
         change.record("overdue")
+    excused_at = liveness.excused_at(worker, clock)
+    if worker.report.expect_every is not None and excused_at > worker.excused_at + worker.report.timeout:
+        change.worker.excused_at = excused_at  # the clock will forget this outage at the next one
+        return change.outcome
     return change.outcome if change.outcome.events else Outcome(worker)
 
 
 def _is_next_run(seen: Observation, worker: Worker) -> bool:
     return worker.state == "ended" and bool(seen.run and worker.run) and seen.run != worker.run
-
-
-def _killed_at_deadline(worker: Worker, now: float) -> bool:
-    if worker.deadline is None or worker.last_seen is None or now < worker.deadline:
-        return False
-    # The last report before a kill is at most one interval old; allow for one more that was missed.
-    return -WALLTIME_SLACK <= worker.deadline - worker.last_seen <= 2 * worker.report.interval
 
 
 def _report(change: Change, report: Report, clock: Clock) -> bool:
@@ -91,7 +90,7 @@ def _report(change: Change, report: Report, clock: Clock) -> bool:
         if report.sequence is not None:
             worker.sequence = report.sequence
     else:
-        if (past := sessions.past_session(worker, report.session)) is not None:
+        if (past := sessions.past_session(worker, report, clock.now)) is not None:
             if past.ended or sessions.is_old(report.sequence, past.sequence):
                 return False
             holder_alive = liveness.state_at(worker, clock, None) == "alive"
@@ -177,7 +176,9 @@ def _observe(change: Change, seen: Observation, clock: Clock, *, known: bool) ->
     if seen.hold is not None:
         worker.held = seen.hold
     if seen.notes:
-        worker.notes = worker.notes | seen.notes
+        worker.notes = notes = worker.notes | seen.notes
+        if len(notes) > change.context.most_notes or sum(map(len, notes.values())) > change.context.most_note_text:
+            raise Refused("notes: with those already kept, more than --max-tags or --max-report-bytes", 413, "notes")
     if seen.task_counts is not None:
         worker.task_counts = seen.task_counts
     if seen.phase is not None and seen.phase not in phases.FINAL:

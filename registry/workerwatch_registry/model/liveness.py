@@ -7,6 +7,11 @@ from workerwatch_registry.model.records import Source, Worker
 from workerwatch_registry.model.updates import Clock
 
 MISSED_INTERVALS = 3
+# Whatever blinded a source may have silenced its workers too, so its recovery restarts their silence. Only this
+# often, or a source that keeps failing would keep the dead alive.
+FRESH_STARTS = 2
+# Schedulers look at time limits about twice a minute and then wait before they kill.
+WALLTIME_SLACK = 90.0
 CLOCK_STEP = 2.0
 LONGEST_HOLD = 7 * 86400.0
 
@@ -52,7 +57,9 @@ def state_at(worker: Worker, clock: Clock, source: Source | None) -> State:
     since, now = silent_since(worker.last_seen, clock), clock.now
     if worker.bridged and source is not None:
         # We know of silence only as far as the source has looked.
-        since, now = max(since, source.resumed_at), source.last_success or 0.0
+        now, recoveries = source.last_success or 0.0, source.recoveries
+        if 0 < sum(time > worker.last_seen for time in recoveries) <= FRESH_STARTS:
+            since = max(since, recoveries[-1])
     if now - since > worker.report.timeout:
         return "lost"
     return "late" if now - since > MISSED_INTERVALS * worker.report.interval else state
@@ -75,10 +82,21 @@ def overdue_at(worker: Worker, clock: Clock) -> float:
     every = worker.report.expect_every
     if every is None or worker.last_seen is None:
         return math.inf
-    if clock.outage > worker.report.timeout:  # long enough to have swallowed a whole run
-        return silent_since(worker.last_seen, clock) + every
-    # Otherwise each quick restart would put off a nightly job's alert by a day.
-    return max(worker.last_seen + every, clock.resumed_at + min(every, worker.report.timeout))
+    since = max(worker.last_seen, excused_at(worker, clock))
+    return max(since + every, clock.resumed_at + min(every, worker.report.timeout))
+
+
+def excused_at(worker: Worker, clock: Clock) -> float:
+    """The end of the last outage that could have swallowed a run. A quick restart must not hide a missed night."""
+    return clock.resumed_at if clock.outage > worker.report.timeout else worker.excused_at
+
+
+def killed_at_deadline(worker: Worker, now: float) -> bool:
+    """Whether a worker fell silent just when its scheduler was to end it."""
+    if worker.deadline is None or worker.last_seen is None or now < worker.deadline:
+        return False
+    # The last report before a kill is at most one interval old; allow for one more that was missed.
+    return -WALLTIME_SLACK <= worker.deadline - worker.last_seen <= 2 * worker.report.interval
 
 
 def is_overdue(worker: Worker, clock: Clock) -> bool:

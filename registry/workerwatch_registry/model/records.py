@@ -58,6 +58,8 @@ class Worker(Tagged):
     progress_at: float | None = None
     task_since: float | None = None
     overdue: bool = False
+    # The end of the last outage that was long enough to have swallowed a run.
+    excused_at: float = 0.0
     # The current run.
     started: float | None = None
     ended: Ended | None = None
@@ -94,13 +96,13 @@ class Worker(Tagged):
 
 
 class Source(Tagged):
-    """A bridge or a pilot manager. `resumed_at` is when it last came back from a failure."""
+    """A bridge or a pilot manager. `recoveries` are the last few times that it came back from a failure."""
 
     tenant: str
     user: str
     report: SourceReport
     last_seen: float
-    resumed_at: float
+    recoveries: tuple[float, ...] = ()
     last_success: float | None = None
     errors: int = 0
 

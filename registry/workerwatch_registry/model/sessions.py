@@ -17,9 +17,17 @@ def is_old(sequence: int | None, last: int | None) -> bool:
     return sequence is not None and last is not None and sequence <= last
 
 
-def past_session(worker: Worker, session: str) -> PastSession | None:
-    """What is remembered of a replaced session."""
-    return next((past for past in worker.past_sessions if past.session == session), None)
+def past_session(worker: Worker, report: Report, now: float) -> PastSession | None:
+    """What is known of the report's session, if it is one that was replaced."""
+    for past in worker.past_sessions:
+        if past.session == report.session:
+            return past
+    # More processes may share an id than we remember. One that is well under way is no restart.
+    just_changed_hands = now - (worker.started or 0.0) <= MISSED_INTERVALS * worker.report.interval
+    crowded = len(worker.past_sessions) == REMEMBERED and (just_changed_hands or is_duplicate(worker, now))
+    if crowded and worker.state == "alive" and (report.sequence or 0) > 1 and report.ended is None:
+        return PastSession(report.session or "", beats=PROOF_OF_LIFE)
+    return None
 
 
 def hand_over(worker: Worker, report: Report) -> None:

@@ -1,7 +1,7 @@
 """The lives of the records that are not workers: sources, and the directory's queues and tasks."""
 
 from workerwatch.wire import SourceReport
-from workerwatch_registry.model.liveness import LONGEST_HOLD, source_failing
+from workerwatch_registry.model.liveness import FRESH_STARTS, LONGEST_HOLD, source_failing
 from workerwatch_registry.model.records import Listed, Source
 from workerwatch_registry.model.updates import Clock, Sender
 
@@ -9,12 +9,12 @@ from workerwatch_registry.model.updates import Clock, Sender
 def hear_source(source: Source | None, report: SourceReport, sender: Sender, clock: Clock) -> Source:
     """The source after a heartbeat."""
     now = clock.now
-    heard = Source(sender.tenant, sender.user, report, last_seen=now, resumed_at=0.0)
+    heard = Source(sender.tenant, sender.user, report, last_seen=now)
     if source is not None:
         heard.last_success, heard.errors = source.last_success, source.errors
-        # Whatever blinded the source may have silenced its workers too, so they get a fresh start.
-        was_down = source.report.closed or source_failing(source, clock)
-        heard.resumed_at = now if was_down else source.resumed_at
+        heard.recoveries = source.recoveries
+        if not report.error and (source.report.error or source_failing(source, clock)):
+            heard.recoveries = (*source.recoveries, now)[-FRESH_STARTS - 1 :]
     if report.error:
         heard.errors += 1
     else:

@@ -1,5 +1,6 @@
 """What goes into the model beside a report or an observation, and what comes out."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -58,6 +59,8 @@ class Context(Struct, gc=False):
     # By GPU position, for the cards that are shared.
     shares: Callable[[Worker], dict[int, Share]]
     source_of: Callable[[Worker], Source | None]
+    most_notes: int = sys.maxsize
+    most_note_text: int = sys.maxsize
 
 
 class Increment(NamedTuple):

@@ -63,6 +63,8 @@ class RedisStore:
             raise
         if found is None:
             await self._send("SET", FORMAT_KEY, FORMAT, "NX")
+        elif not found.isdigit():
+            raise UnusableStoreError(f"{self.location} holds something of another program's under {FORMAT_KEY}")
         elif int(found) > FORMAT:
             raise protocol.newer_format(self.location, int(found))
         return await self._warnings()

@@ -1,7 +1,10 @@
 """The routes that take reports, observations, sources' heartbeats and directory entries."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
+
+from msgspec import Raw
 
 from workerwatch.errors import Refused, Unavailable
 from workerwatch.wire import DirectoryUpdate, Observation, Problem, Receipt, Report, SourceReport, Stop
@@ -82,6 +85,8 @@ async def _take(call: Call, intake: Intake[Any], sender_of: SenderOf) -> Receipt
     receipt = Receipt(0, 0.0)
     updates, indexes = [], []
     for index, item in enumerate([body] if items is None else items):
+        if index and (index % 50 == 0 or not isinstance(item, Raw)):  # a long or a damaged array gives way to others
+            await asyncio.sleep(0)
         dropped: list[Problem] = []
         try:
             message = intake.read(item, dropped, settings.max_report_bytes)

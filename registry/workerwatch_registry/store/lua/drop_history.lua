@@ -4,9 +4,9 @@ local p, before, oldest = prefix(KEYS[1]), tonumber(ARGV[1]), nil
 for _, window in ipairs(call('HKEYS', p .. 'windows')) do
   if tonumber(window) < tonumber(oldest or before) then oldest = window end
 end
+-- A removal comes first, even of nothing, so that the script also runs when Redis is out of memory.
+call('HDEL', p .. 'windows', oldest or '')
 if oldest then
-  -- Removing comes first, so that this also works when Redis is out of memory.
-  call('HDEL', p .. 'windows', oldest)
   for _, series in ipairs(call('HKEYS', p .. 'marks:' .. oldest)) do
     call('UNLINK', p .. 'chunk:' .. oldest .. ':' .. series)
   end

@@ -1,0 +1,113 @@
+"""Holding a typed message to the limits, and its readings to what is possible."""
+
+import math
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from workerwatch.errors import Refused
+from workerwatch.wire import Observation, Problem, Report
+from workerwatch_registry.settings import Settings
+
+_task_texts = attrgetter("id", "name", "project", "owner", "queue")
+
+
+def check_message(message: Struct, settings: Settings, dropped: list[Problem]) -> None:
+    """Refuse a typed message that is past a limit, and drop the readings that contradict each other."""
+    report = message.report if isinstance(message, Observation) else message
+    if isinstance(report, Report):
+        _check_counts(report, settings)
+        _drop_impossible(report, dropped)
+        _cut_down(report, settings, dropped)
+    if report is message and isinstance(report, Report) and _longest_text(report) <= settings.max_text:
+        return
+    plain = msgspec.to_builtins(message)
+    if isinstance(message, Observation):
+        if message.report is not None and message.report.worker != message.worker:
+            raise Refused("report.worker: must be the same as worker", 400, "report.worker")
+        if max(len(message.notes), len(message.task_counts or ())) > settings.max_tags:
+            raise Refused(f"notes or task_counts: more than --max-tags, {settings.max_tags}", 413, "notes")
+        plain["notes"] = list(message.notes)  # their values are bounded by the message's size alone
+    for path, text in texts_in(plain):
+        if len(text) > settings.max_text:
+            raise Refused(f"{path}: {len(text)} characters, and --max-text is {settings.max_text}", 413, path)
+
+
+def _longest_text(report: Report) -> float:
+    """A quick answer for an ordinary report; infinity sends any other the thorough way."""
+    if report.ended or report.probe_errors:
+        return math.inf
+    texts = [report.worker, report.host, report.kind, report.session or "", *report.tags, *report.queues]
+    texts += report.system_tags
+    if report.task is not None:
+        texts += _task_texts(report.task)
+    for disk in report.disks:
+        texts += (disk.mount, disk.share)
+    for gpu in report.gpus:
+        texts += (gpu.uuid, gpu.model, gpu.driver, gpu.error, *gpu.throttle_reasons)
+    return max(map(len, texts))
+
+
+def _check_counts(report: Report, settings: Settings) -> None:
+    if len(report.gpus) > settings.max_gpus:
+        raise Refused(f"gpus: {len(report.gpus)} of them, and --max-gpus is {settings.max_gpus}", 413, "gpus")
+    for name in ("tags", "system_tags", "queues"):
+        if (count := len(getattr(report, name))) > settings.max_tags:
+            raise Refused(f"{name}: {count} of them, and --max-tags is {settings.max_tags}", 413, name)
+
+
+def _cut_down(report: Report, settings: Settings, dropped: list[Problem]) -> None:
+    """Too much of a reading, or too long an explanation, must not cost the heartbeat or the goodbye."""
+    most, longest = settings.max_tags, settings.max_text
+
+    def cut(holder: Struct, name: str, path: str, limit: int) -> None:
+        if len(value := getattr(holder, name)) > limit:
+            setattr(holder, name, value[:limit])
+            dropped.append(Problem(f"{path}{name}: cut to {limit}, by --max-tags or --max-text", path + name))
+
+    cut(report, "disks", "", most)
+    if report.probe_errors:
+        cut(report, "probe_errors", "", most)
+        for position, error in enumerate(report.probe_errors):
+            cut(error, "message", f"probe_errors[{position}].", longest)
+    if report.ended is not None:
+        cut(report.ended, "message", "ended.", longest)
+    for position, gpu in enumerate(report.gpus):
+        if gpu.error or gpu.xids or gpu.throttle_reasons:
+            cut(gpu, "error", f"gpus[{position}].", longest)
+            # Each of these is a series, so the cards share one allowance.
+            for name in ("xids", "throttle_reasons"):
+                cut(gpu, name, f"gpus[{position}].", max(8, most // len(report.gpus)))
+
+
+def _drop_impossible(report: Report, dropped: list[Problem]) -> None:
+    def drop(field: str, cause: str) -> None:
+        dropped.append(Problem(f"{field}: {cause}", field))
+
+    if (memory := report.memory) and memory.total_bytes and (memory.used_bytes or 0) > memory.total_bytes:
+        memory.used_bytes = None
+        drop("memory.used_bytes", "more than total_bytes")
+    for position, gpu in enumerate(report.gpus):
+        if gpu.memory_total_bytes and (gpu.memory_used_bytes or 0) > gpu.memory_total_bytes:
+            gpu.memory_used_bytes = None
+            drop(f"gpus[{position}].memory_used_bytes", "more than memory_total_bytes")
+    if len(report.disks) > 1 and len(by_mount := {d.mount: d for d in report.disks}) < len(report.disks):
+        report.disks = tuple(by_mount.values())
+        drop("disks", "a mount is there twice")
+
+
+def texts_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in decoded JSON, with its path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield path, name
+            if name.isascii() and name.isidentifier():  # any other could not be found again by its path
+                yield from texts_in(inner, f"{path}.{name}".lstrip("."))
+    elif isinstance(value, (list, tuple)):
+        for index, inner in enumerate(value):
+            yield from texts_in(inner, f"{path}[{index}]")
