@@ -35,15 +35,20 @@ def main(workers=10_000, rounds=5, seconds=4):
         singles = [("POST", REPORTS, load.native_body([n])) for n in range(workers)]
         arrays = [("POST", REPORTS, load.native_body(range(n, n + 100))) for n in range(0, workers, 100)]
         single_file, push_file = requests("singles", singles), requests("pushes", pushes)
+        briefs = [("POST", REPORTS, load.native_body([n], load.brief)) for n in range(workers)]
+        brief_file, floor = requests("briefs", briefs), start(contestants.python_peer(folder))
         turns = {
-            "floor": (start(contestants.python_peer(folder)), single_file, 64, 1),
+            "floor": (floor, single_file, 64, 1),
             "native": (registry, single_file, 64, 1),
             "Pushgateway, check off": (unchecked, push_file, 64, 1),
             "ClearML": (clearml, requests("clearml", calls, authorization=f"Bearer {token}"), 64, 1),
             "arrays of 100": (registry, requests("arrays", arrays), 8, 100),
             "embedded store": (embedded, single_file, 64, 1),
             "a tenth of the fleet": (small, requests("small", singles[: workers // 10]), 64, 1),
+            "floor, brief reports": (floor, brief_file, 64, 1),
+            "native, brief reports": (ours(0), brief_file, 64, 1),
         }
+        load.rate(turns["native, brief reports"][0].url, brief_file, 2 * seconds)  # so that all have joined
         rates = defaultdict(list)
         for _ in range(rounds):
             for label, (server, file, connections, each) in turns.items():
@@ -57,6 +62,8 @@ def main(workers=10_000, rounds=5, seconds=4):
     for route in ("native", "ClearML"):
         show_ratio(f"{route} against the floor", rates[route], rates["floor"], "0.4")
         show_ratio(f"{route} against Pushgateway, check off", rates[route], rates["Pushgateway, check off"], "1")
+    brief = f"brief reports ({len(briefs[0][2]):,} bytes) against their floor"
+    show_ratio(brief, rates["native, brief reports"], rates["floor, brief reports"])
     show_ratio("arrays against single reports", rates["arrays of 100"], rates["native"], "1.5")
     show_ratio("embedded store against Redis", rates["embedded store"], rates["native"], "0.7")
     show_ratio("whole fleet against a tenth", rates["native"], rates["a tenth of the fleet"], "1")

@@ -43,7 +43,7 @@ class Accounts:
 
     def key_of(self, increment: Increment) -> str:
         """The store's name for a label set. Past a tenant's cap, new ones share one, so totals stay right."""
-        group, labels, _ = increment
+        group, labels = increment.group, increment.labels
         if (key := self._keys.get((group, labels))) is not None:
             return key
         if self._per_tenant[labels[0]] >= self._settings.max_label_sets:

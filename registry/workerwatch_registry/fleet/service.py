@@ -60,12 +60,17 @@ class Fleet:
 
     async def run(self) -> None:
         """Commit, follow, sweep and tidy until cancelled."""
-        async with asyncio.TaskGroup() as tasks:
-            for follower in self._followers:
-                tasks.create_task(follower.run())
-            for committer in set(self._committers.values()):
-                tasks.create_task(committer.run())
-            tasks.create_task(self.janitor.run(lambda: self.now() if self.loaded else None))
+        loops = [follower.run() for follower in self._followers]
+        loops += [committer.run() for committer in set(self._committers.values())]
+        loops.append(self.janitor.run(lambda: self.now() if self.loaded else None))
+        tasks = set(map(asyncio.create_task, loops))
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()  # none of them ends, except by a fault
+        finally:
+            # Again and again, since Python 3.11's wait_for, which redis-py uses, can swallow a cancellation.
+            while tasks := {task for task in tasks if task.cancel()}:
+                await asyncio.wait(tasks, timeout=0.1)
 
     def _after_sync(self, lane: Sequence[int]) -> None:
         # A worker's source may be in any partition, and without it the worker would be misjudged.

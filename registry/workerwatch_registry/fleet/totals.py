@@ -73,20 +73,26 @@ class Totals:
         self._shared[name] = (allocated, gpu)
 
     def _count(self, gpus: tuple[Gpu, ...], allocated: bool) -> None:
-        totals = self.gpus
-        totals.total += len(gpus)
+        totals, idle_below = self.gpus, self._idle_below
+        metered = idle = unmeasured = 0
+        watts = 0.0
         for gpu in gpus:
-            if gpu.power_watts is not None:
-                totals.power_watts = (totals.power_watts or 0.0) + gpu.power_watts
+            if (power := gpu.power_watts) is not None:
+                watts += power
+                metered += 1
+            if (use := gpu.utilization) is None:
+                unmeasured += 1
+            elif use < idle_below:
+                idle += 1
             if gpu.error:
                 totals.failed += 1
-            if allocated:
-                if gpu.utilization is None:
-                    totals.unmeasured += 1
-                elif gpu.utilization < self._idle_below:
-                    totals.idle += 1
-                else:
-                    totals.busy += 1
+        totals.total += len(gpus)
+        if metered:
+            totals.power_watts = (totals.power_watts or 0.0) + watts
+        if allocated:
+            totals.unmeasured += unmeasured
+            totals.idle += idle
+            totals.busy += len(gpus) - unmeasured - idle
 
     def finish(self, clock_of: ClockOf) -> None:
         """Add what is not per worker."""

@@ -63,7 +63,7 @@ class Context(Struct, gc=False):
     most_note_text: int = sys.maxsize
 
 
-class Increment(NamedTuple):
+class Increment(Struct, gc=False):
     """Amounts to add to one label set of one group of counters."""
 
     group: str
@@ -71,7 +71,7 @@ class Increment(NamedTuple):
     amounts: Sequence[float]
 
 
-class Sample(NamedTuple):
+class Sample(Struct, gc=False):
     """A report that belongs in history, at `timestamp`."""
 
     timestamp: float

@@ -28,7 +28,7 @@ def newer_format(where: str, found: int) -> UnusableStoreError:
     )
 
 
-class Append(NamedTuple):
+class Append(Struct, gc=False):
     """One sample of a series: `data` goes on the end of its chunk, `mark` on the end of its index entry."""
 
     window: int

@@ -71,8 +71,9 @@ class RedisStore:
 
     async def _warnings(self) -> list[str]:
         try:
-            info = await self._client.info()
-        except (RedisError, RedisClusterException):
+            async with asyncio.timeout(TIMEOUT):
+                info = await self._client.info()
+        except (RedisError, RedisClusterException, OSError):
             return ["INFO is refused, so the eviction policy is unknown and a failover may go unnoticed"]
         if info.get("cluster_enabled") and not isinstance(self._client, RedisCluster):
             raise UnusableStoreError(f"{self.location} is part of a cluster; write the URL as redis+cluster://")
@@ -98,9 +99,9 @@ class RedisStore:
                 blobs.append(write.value)
             blobs += write.events
             appends = []
-            for window, series, mark, data in write.appends:
-                appends.append((str(window), series))
-                blobs += (mark, data)
+            for append in write.appends:
+                appends.append((str(append.window), append.series))
+                blobs += (append.mark, append.data)
             plan = (write.key, write.expected, action, len(write.events), write.increments, appends)
             plans.setdefault(write.partition, []).append(plan)
         now, unkept, *replies = await self._run("commit", list(plans), _pack((chunk_bytes, *plans.values())), *blobs)
@@ -175,7 +176,7 @@ class RedisStore:
     async def _send(self, *command: bytes | str | int) -> Any:
         client: Any = self._client  # redis-py leaves execute_command untyped
         try:
-            async with asyncio.timeout(TIMEOUT + 1):
+            async with asyncio.timeout(TIMEOUT + 0.5):
                 return await client.execute_command(*command)
         except (RedisError, RedisClusterException, OSError) as error:
             cause = str(error).partition(" script: ")[0] or "it did not answer in time"

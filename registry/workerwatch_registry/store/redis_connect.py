@@ -43,6 +43,8 @@ def connect(url: str) -> Connection:
             return Connection(RedisCluster.from_url(plain, require_full_coverage=False, **settings), [], location)
         if topology == "sentinel":
             return Connection(*_through_sentinels(plain, settings), location)
+        # The store bounds each call itself, and with one server a timeout has nothing more to tell the client.
+        settings["socket_timeout"] = None
         pool: Any = BlockingConnectionPool.from_url(plain, max_connections=32, timeout=TIMEOUT, **settings)
         pool.make_connection()  # an unknown query parameter fails here, rather than at the first report
         return Connection(Redis.from_pool(pool), [], location)
