@@ -1,12 +1,13 @@
 """A real RADICAL-Pilot, whose start-up contacts outside hosts. test_peers.py runs this, cut off from them."""
 
+import getpass
 import os
 from pathlib import Path
 
 import psutil
 
 from tests.pilots.commands import LIFE
-from tests.support.processes import ROOT, Process, environment, wait_until
+from tests.support.processes import ROOT, Process, wait_until
 
 PROGRAM = """
 import os, sys, time
@@ -30,14 +31,16 @@ with open("final", "w") as file:
 def test_a_real_pilot_is_mirrored_from_its_submission_to_its_manager_s_close(registry, start, client_folder, tmp_path):
     assert [name for name, stats in psutil.net_if_stats().items() if stats.isup] == ["lo"]
     programs = Path(os.environ["RADICAL_PROGRAMS"])
-    variables = environment(
-        HOME=tmp_path,
-        PATH=f"{programs}:{os.environ['PATH']}",
-        VIRTUAL_ENV=programs.parent,
-        PYTHONPATH=ROOT / "exporter",
-        RADICAL_PROFILE="false",
-        RADICAL_UTILS_NTPHOST="127.0.0.1",
-    )
+    # Nothing is inherited: it runs each variable through a shell, which fails on those that make sets.
+    variables = {
+        "HOME": str(tmp_path),
+        "USER": getpass.getuser(),
+        "PATH": f"{programs}:{os.defpath}",
+        "VIRTUAL_ENV": str(programs.parent),
+        "PYTHONPATH": str(ROOT / "exporter"),
+        "RADICAL_PROFILE": "false",
+        "RADICAL_UTILS_NTPHOST": "127.0.0.1",
+    }
     (client_folder / "program.py").write_text(PROGRAM)
     command = [programs / "python", "program.py", registry.url]
     process = start(Process(command, tmp_path / "radical.log", variables, client_folder))
