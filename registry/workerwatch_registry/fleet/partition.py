@@ -18,7 +18,7 @@ WRITE_FAILURE_SECONDS = 10.0
 
 
 class Entry(Struct, Generic[R], gc=False, eq=False):
-    """A record, with what is derived from it. `row` is the renderer's to keep."""
+    """A record, with what is derived from it. `row` is the renderer's to keep, and `tally` the totals'."""
 
     key: str
     revision: int
@@ -26,6 +26,7 @@ class Entry(Struct, Generic[R], gc=False, eq=False):
     due: float = math.inf
     cards: tuple[str, ...] = ()
     row: Any = None
+    tally: Any = None
 
 
 class Partition:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import get_args
 
+from msgspec import Struct
+
 from workerwatch.wire import Gpu, GpuTotals, QueueInfo, SourceInfo, State
 from workerwatch_registry.fleet.standing import Standing
 from workerwatch_registry.fleet.view import Tenant
@@ -14,6 +16,17 @@ STATES: tuple[State, ...] = get_args(State)
 
 # The clock by which to judge a record of this name.
 ClockOf = Callable[[str], Clock]
+
+
+class Tally(Struct, gc=False):
+    """Some cards, counted. Kept with the `revision` that it is of, since few workers change between two reads."""
+
+    revision: int
+    total: int
+    failed: int
+    idle: int
+    unmeasured: int
+    power_watts: float | None
 
 
 class Totals:
@@ -50,13 +63,20 @@ class Totals:
                 row[1] += request.cores or 0
                 row[2] += request.gpus or 0
         if alive and standing.cards:
-            gpus = worker.report.gpus if standing.fresh else (Gpu(),) * len(standing.cards)
-            shared = self._directory.cards.shared
-            if shared and not shared.isdisjoint(standing.cards):
-                for name, gpu in zip(standing.cards, gpus, strict=True):
-                    self._share(name, gpu, busy)
-            else:
-                self._count(gpus, busy)
+            self._add_cards(standing, busy)
+
+    def _add_cards(self, standing: Standing, allocated: bool) -> None:
+        entry, shared = standing.entry, self._directory.cards.shared
+        gpus = standing.worker.report.gpus if standing.fresh else (Gpu(),) * len(standing.cards)
+        if shared and not shared.isdisjoint(standing.cards):
+            for name, gpu in zip(standing.cards, gpus, strict=True):
+                self._share(name, gpu, allocated)
+        elif standing.fresh:
+            if entry.tally is None or entry.tally.revision != standing.revision:
+                entry.tally = self._tally(gpus, standing.revision)
+            self._count(entry.tally, allocated)
+        else:
+            self._count(self._tally(gpus), allocated)
 
     def _share(self, name: str, gpu: Gpu, allocated: bool) -> None:
         if name in self._shared:
@@ -72,32 +92,36 @@ class Totals:
             )
         self._shared[name] = (allocated, gpu)
 
-    def _count(self, gpus: tuple[Gpu, ...], allocated: bool) -> None:
-        totals, idle_below = self.gpus, self._idle_below
-        metered = idle = unmeasured = 0
-        watts = 0.0
+    def _tally(self, gpus: tuple[Gpu, ...], revision: int = 0) -> Tally:
+        idle_below = self._idle_below
+        failed = idle = unmeasured = 0
+        watts = None
         for gpu in gpus:
             if (power := gpu.power_watts) is not None:
-                watts += power
-                metered += 1
+                watts = power if watts is None else watts + power
             if (use := gpu.utilization) is None:
                 unmeasured += 1
             elif use < idle_below:
                 idle += 1
             if gpu.error:
-                totals.failed += 1
-        totals.total += len(gpus)
-        if metered:
-            totals.power_watts = (totals.power_watts or 0.0) + watts
+                failed += 1
+        return Tally(revision, len(gpus), failed, idle, unmeasured, watts)
+
+    def _count(self, tally: Tally, allocated: bool) -> None:
+        totals = self.gpus
+        totals.total += tally.total
+        totals.failed += tally.failed
+        if tally.power_watts is not None:
+            totals.power_watts = (totals.power_watts or 0.0) + tally.power_watts
         if allocated:
-            totals.unmeasured += unmeasured
-            totals.idle += idle
-            totals.busy += len(gpus) - unmeasured - idle
+            totals.unmeasured += tally.unmeasured
+            totals.idle += tally.idle
+            totals.busy += tally.total - tally.unmeasured - tally.idle
 
     def finish(self, clock_of: ClockOf) -> None:
         """Add what is not per worker."""
         for allocated, gpu in self._shared.values():
-            self._count((gpu,), allocated)
+            self._count(self._tally((gpu,)), allocated)
         self.gpus.allocated = self.gpus.busy + self.gpus.idle + self.gpus.unmeasured
         self.queues = sorted(self._queues(), key=lambda queue: queue.queue)
         self.sources = list(describe_sources(self._directory, clock_of))

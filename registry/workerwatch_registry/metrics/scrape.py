@@ -46,19 +46,20 @@ async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: 
     # Totals of a fleet that was never wholly read would be invented.
     totals = fleet.totals(tenant) if first and fleet.loaded else {}
     was_up = fleet.up
-    tables: tuple[list[Fragments], ...] = ([], [], [])
+    described, standard, extra = _Table(DESCRIBED), _Table(STANDARD.metrics), _Table(EXTRA.metrics)
     async for standings in fleet.survey(tenant):
         for standing in standings:
             if (tenant_totals := totals.get(standing.worker.tenant)) is not None:
                 tenant_totals.add(standing)
-            if query.detail != "fleet" and (
-                query.shards == 1 or _shard(standing.entry.key, query.shards) == query.shard
-            ):
-                row = row_of(standing, fleet.settings.keep_gone, full=full)
-                tables[0].append(row.described)
-                tables[1].append(row.standard)
-                if full and row.extra is not None:
-                    tables[2].append(row.extra)
+        if query.detail != "fleet":
+            rows = [
+                row_of(standing, fleet.settings.keep_gone, full=full)
+                for standing in standings
+                if query.shards == 1 or _shard(standing.entry.key, query.shards) == query.shard
+            ]
+            described.extend([row.described for row in rows])
+            standard.extend([row.standard for row in rows])
+            extra.extend([row.extra for row in rows if full and row.extra is not None])
         was_up = was_up and fleet.up
 
     # If the store was down for any part of the survey, readings are missing and the page must say so.
@@ -71,8 +72,8 @@ async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: 
         for family in _families(ACCOUNTS, [(fleet.accounts.totals(tenant, fleet.now()), "")]):
             yield family
             await asyncio.sleep(0)
-    for metrics, rows in zip((DESCRIBED, STANDARD.metrics, EXTRA.metrics), tables, strict=True):
-        async for piece in _columns(metrics, rows, full):
+    for table in (described, standard, extra):
+        async for piece in table.drain(full):
             yield piece
     fleet.health.scrape_seconds = time.monotonic() - started
 
@@ -87,17 +88,32 @@ def _families(metrics: Iterable[Derived[T]], subjects: Sequence[tuple[T, str]]) 
             yield metric.header + text
 
 
-async def _columns(metrics: Sequence[Metric], rows: list[Fragments], full: bool) -> AsyncIterator[bytes]:
-    """The format wants each metric's lines together, so the rows are read column by column."""
-    blocks = [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
-    for column, metric in enumerate(metrics):
-        if metric.full and not full:
-            continue
-        header = metric.header
-        for block in blocks:
-            if text := b"".join(map(itemgetter(column), block)):
-                if header:
-                    yield header
-                    header = b""
-                yield text
-        await asyncio.sleep(0)
+class _Table:
+    """Rows of fragments, held in blocks so that no step of writing them grows with the fleet."""
+
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
+        self._blocks: list[list[Fragments]] = [[]]
+
+    def extend(self, rows: Iterable[Fragments]) -> None:
+        if len(self._blocks[-1]) >= ROWS_AT_ONCE:
+            self._blocks.append([])
+        self._blocks[-1] += rows
+
+    async def drain(self, full: bool) -> AsyncIterator[bytes]:
+        """The format wants each metric's lines together, so the rows are read column by column."""
+        for column, metric in enumerate(self._metrics):
+            if metric.full and not full:
+                continue
+            header = metric.header
+            for block in self._blocks:
+                if text := b"".join(map(itemgetter(column), block)):
+                    if header:
+                        yield header
+                        header = b""
+                    yield text
+                else:
+                    await asyncio.sleep(0)
+        while self._blocks:
+            self._blocks.pop()
+            await asyncio.sleep(0)
