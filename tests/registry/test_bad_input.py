@@ -62,6 +62,16 @@ def test_one_unusable_reading_costs_that_reading_only_and_is_counted(registry, v
     assert page.value("readings_dropped_total") == before + 2
 
 
+def test_a_card_that_a_report_names_twice_counts_once(registry):
+    card = {"uuid": "GPU-a", "power_watts": 100}
+    receipt = registry.report("w", gpus=[card, {}, card, {}])
+    assert [problem["error"] for problem in receipt["dropped"]] == ["gpus: a UUID is there twice"]
+    totals = registry.client.overview().gpus
+    assert (totals.total, totals.power_watts) == (3, 100)
+    assert registry.report("w", gpus=[{"power_watts": 30}, {"power_watts": 40}])["dropped"] == []
+    assert registry.client.overview().gpus.power_watts == 70
+
+
 def test_misshapen_and_contradictory_readings_leave_the_worker_alive(registry):
     receipt = registry.report(
         "w",
