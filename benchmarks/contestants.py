@@ -18,11 +18,11 @@ def production_redis(folder):
     return Redis(folder, "--appendonly", "yes", "--appendfsync", "everysec")
 
 
-def production_registry(folder, redis=None):
+def production_registry(folder, redis=None, *options):
     """With credentials, history and accounting; on the embedded store where no Redis is given."""
     credentials = write_credentials(folder / "credentials.toml", (KEY, "", "", ["report", "read"]))
     store = ("--redis", redis.url) if redis else ()
-    return Registry(folder, "--credentials", credentials, *store, login=login(KEY))
+    return Registry(folder, "--credentials", credentials, *store, *options, login=login(KEY))
 
 
 class Peer(Process):

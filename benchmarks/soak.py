@@ -14,17 +14,19 @@ from tests.support.servers import Prometheus, login
 
 INTERVAL = 15
 AT_ONCE = 20
+# A little over ten minutes of this fleet, so that the run sees history being dropped; the default takes half an hour.
+HISTORY_BYTES = "100MB"
 
 
 def main(workers=10_000, minutes=15):
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         folder, start = Path(name), stack.enter_context
         redis = start(contestants.production_redis(folder))
-        registry = start(contestants.production_registry(folder, redis))
+        registry = start(contestants.production_registry(folder, redis, "--history-bytes", HISTORY_BYTES))
         job = {
             "job_name": "workerwatch",
-            "scrape_interval": "30s",
-            "scrape_timeout": "30s",
+            "scrape_interval": "15s",
+            "scrape_timeout": "10s",
             "basic_auth": dict(zip(("username", "password"), login(load.KEY), strict=True)),
             "static_configs": [{"targets": [f"127.0.0.1:{registry.port}"]}],
         }
