@@ -183,13 +183,17 @@ class Fleet:
             async with asyncio.timeout(patience):
                 await self.accounts.refresh()
 
-    async def survey(self, tenant: str | None, *, name: str | None = None) -> AsyncIterator[list[Standing]]:
-        """Every worker, or every one with this id, in slices between which reports get their turn."""
+    async def survey(
+        self, tenant: str | None, *, name: str | None = None, keep_key: Callable[[str], bool] | None = None
+    ) -> AsyncIterator[list[Standing]]:
+        """Every worker, or those with this id or such a key, in slices between which reports get their turn."""
         tenants = self.view.tenants
         for partition in self.view.partitions if name is None else [self.view.partition_of(name)]:
             entries, clock, up = list(partition.entries.values()), partition.synced, partition.up
             if name is not None:
                 entries = [e for e in entries if type(e.record) is Worker and e.record.report.worker == name]
+            if keep_key is not None:
+                entries = [entry for entry in entries if keep_key(entry.key)]
             for start in range(0, len(entries), SLICE):
                 yield [
                     stand(entry, tenants[entry.record.tenant], clock, up)

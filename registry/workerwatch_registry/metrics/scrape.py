@@ -33,6 +33,10 @@ class ScrapeQuery(Struct):
     shard: Annotated[int, Meta(ge=0)] = 0
     shards: Annotated[int, Meta(ge=1, le=4096)] = 1
 
+    def holds(self, key: str) -> bool:
+        """Whether the worker with this key is in the shard."""
+        return self.shards == 1 or crc32(key.encode()) % self.shards == self.shard
+
 
 async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: float) -> AsyncIterator[bytes]:
     """Yield the page. The store is given a quarter of `timeout` at each of two steps."""
@@ -47,7 +51,8 @@ async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: 
     totals = fleet.totals(tenant) if first and fleet.loaded else {}
     was_up = fleet.up
     described, standard, extra = _Table(DESCRIBED), _Table(STANDARD.metrics), _Table(EXTRA.metrics)
-    async for standings in fleet.survey(tenant):
+    # Only the first shard adds up totals, for which it must judge the other shards' workers too.
+    async for standings in fleet.survey(tenant, keep_key=None if first else query.holds):
         for standing in standings:
             if (tenant_totals := totals.get(standing.worker.tenant)) is not None:
                 tenant_totals.add(standing)
@@ -55,7 +60,7 @@ async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: 
             rows = [
                 row_of(standing, fleet.settings.keep_gone, full=full)
                 for standing in standings
-                if query.shards == 1 or _shard(standing.entry.key, query.shards) == query.shard
+                if query.holds(standing.entry.key)
             ]
             described.extend([row.described for row in rows])
             standard.extend([row.standard for row in rows])
@@ -76,10 +81,6 @@ async def scrape(fleet: Fleet, tenant: str | None, query: ScrapeQuery, timeout: 
         async for piece in table.drain(full):
             yield piece
     fleet.health.scrape_seconds = time.monotonic() - started
-
-
-def _shard(key: str, shards: int) -> int:
-    return crc32(key.encode()) % shards
 
 
 def _families(metrics: Iterable[Derived[T]], subjects: Sequence[tuple[T, str]]) -> Iterator[bytes]:
