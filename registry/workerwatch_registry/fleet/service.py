@@ -132,7 +132,7 @@ class Fleet:
         """Set queues and tasks."""
 
         def setting(make: Callable[..., Listed]) -> Decide:
-            return lambda _, clock: Outcome(make(tenant, clock.now, clock.now + update.ttl))
+            return lambda _, clock: Outcome(make(tenant, clock.now + update.ttl))
 
         changes: list[tuple[Kind, str, str, str, Decide]] = []
         changes += (("queue", tenant, "", q.id, setting(partial(Listed, queue=q))) for q in update.queues)

@@ -111,7 +111,6 @@ class Listed(Tagged):
     """A queue or a task in the directory."""
 
     tenant: str
-    set_at: float
     expires_at: float
     queue: QueueEntry | None = None
     task: TaskEntry | None = None

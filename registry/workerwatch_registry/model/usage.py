@@ -10,8 +10,7 @@ USAGE_AMOUNTS = ("worker", "allocated", "busy", "idle", "unmeasured", "joules")
 ENDS = "ends"
 RESTARTS = "restarts"
 PHASE_CONFLICTS = "phase_conflicts"
-STARTS = "starts"
-STARTS_AMOUNTS = ("count", "seconds")
+STARTS = "starts"  # its amounts are the count, and the seconds spent pending
 
 _ALONE = Share(0, 0, None)
 _UNREAD = Gpu()
